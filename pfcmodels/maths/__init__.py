@@ -1,0 +1,1 @@
+"""The mathematics: arrays in, frozen records out. Nothing here knows pandas or formulas."""

@@ -1,0 +1,224 @@
+"""The exact LASSO path, compiled with Numba. Imported only when a LASSO is fitted.
+
+The minimiser of ‖y − z′b‖²/2 + λ‖b‖₁ is piecewise linear in λ. The path is followed from one
+kink to the next, where a predictor joins or leaves, with a Cholesky factor of the active Gram
+matrix. Between two penalties only predictors near the boundary are watched; all are checked on
+arrival, and the stretch is walked again if one was missed.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .record import Array
+
+compiled: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+@compiled
+def _dot(a: Array, b: Array, length: int) -> float:
+    total = a.dtype.type(0)
+    for i in range(length):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def _add(target: Array, factor: float, source: Array, length: int) -> None:
+    for i in range(length):
+        target[i] += factor * source[i]
+
+
+@compiled
+def _forward(lower: Array, vector: Array, start: int, k: int) -> None:
+    for i in range(start, k):
+        vector[i] = (vector[i] - _dot(lower[i], vector, i)) / lower[i, i]
+
+
+@compiled
+def _backward(lower: Array, vector: Array, k: int) -> None:
+    for i in range(k - 1, -1, -1):
+        vector[i] /= lower[i, i]
+        _add(vector, -vector[i], lower[i], i)
+
+
+@compiled
+def _join(lower: Array, z: Array, active: Array, k: int, j: int) -> bool:
+    """Extend the factor by predictor j, unless the active ones already span it."""
+    m = z.shape[1]
+    if k == len(lower):
+        return False
+    for i in range(k):
+        lower[k, i] = _dot(z[active[i]], z[j], m)
+    _forward(lower, lower[k], 0, k)
+    square = _dot(z[j], z[j], m)
+    pivot = square - _dot(lower[k], lower[k], k)
+    if pivot <= 1e-14 * square:
+        return False
+    lower[k, k], active[k] = np.sqrt(pivot), j
+    return True
+
+
+@compiled
+def _leave(lower: Array, k: int, place: int, cosines: Array, sines: Array) -> None:
+    """Delete a row of the factor, and restore the triangle by Givens rotations."""
+    for i in range(place, k - 1):
+        row, below = lower[i], lower[i + 1]
+        for c in range(place):
+            row[c] = below[c]
+        carried = below[place]
+        for c in range(place, i):
+            row[c] = cosines[c] * carried + sines[c] * below[c + 1]
+            carried = cosines[c] * below[c + 1] - sines[c] * carried
+        row[i] = np.sqrt(carried**2 + below[i + 1] ** 2)
+        cosines[i], sines[i] = carried / row[i], below[i + 1] / row[i]
+
+
+@compiled
+def _walk(
+    z: Array,
+    lower: Array,
+    active: Array,
+    signs: Array,
+    beta: Array,
+    k: int,
+    watched: Array,
+    correlation: Array,
+    penalty: float,
+    target: float,
+) -> int:
+    """Follow the path down to `target`. Returns the new number of active predictors, or −1."""
+    m = z.shape[1]
+    state = np.zeros(len(z), np.int8)  # 0 free, 1 active, 2 spanned by the active ones
+    state[active[:k]] = 1
+    half, direction, spare = signs.copy(), np.empty(len(signs)), np.empty(len(signs))
+    move, rate = np.empty(m), np.zeros(len(watched))
+    _forward(lower, half, 0, k)
+    for _ in range(50 * (len(watched) + 20)):
+        direction[:k] = half[:k]
+        _backward(lower, direction, k)
+        move[:] = 0.0
+        step, leaving, joining, side = penalty - target, -1, -1, 0.0
+        for i in range(k):
+            _add(move, direction[i], z[active[i]], m)
+            if signs[i] * direction[i] < 0 and -beta[i] / direction[i] < step:
+                step, leaving = max(-beta[i] / direction[i], 0.0), i
+        for w, j in enumerate(watched):
+            if state[j] == 1:
+                continue
+            rate[w] = _dot(z[j], move, m)
+            for sign in (1.0, -1.0):
+                closing, gap = 1 - sign * rate[w], max(penalty - sign * correlation[j], 0.0)
+                if state[j] == 0 and closing > 1e-10 and gap < step * closing:
+                    step, leaving, joining, side = gap / closing, -1, j, sign
+        _add(beta, step, direction, k)
+        for w, j in enumerate(watched):
+            correlation[j] -= step * rate[w]
+        penalty -= step
+        if leaving >= 0:
+            for j in watched:
+                state[j] = state[j] % 2
+            state[active[leaving]] = 0
+            correlation[active[leaving]] = signs[leaving] * penalty
+            _leave(lower, k, leaving, direction, spare)
+            k -= 1
+            for i in range(leaving, k):
+                active[i], signs[i], beta[i] = active[i + 1], signs[i + 1], beta[i + 1]
+            half[leaving:k] = signs[leaving:k]
+            _forward(lower, half, leaving, k)
+        elif joining < 0:
+            return k
+        elif _join(lower, z, active, k, joining):
+            state[joining], signs[k], half[k], beta[k] = 1, side, side, 0.0
+            k += 1
+            _forward(lower, half, k - 1, k)
+        else:
+            state[joining] = 2
+    return -1
+
+
+@compiled
+def _residual(z: Array, y: Array, active: Array, beta: Array, k: int) -> Array:
+    residual = y.copy()
+    for i in range(k):
+        _add(residual, -beta[i], z[active[i]], len(y))
+    return residual
+
+
+@compiled
+def _polish(
+    z: Array,
+    y: Array,
+    lower: Array,
+    active: Array,
+    signs: Array,
+    beta: Array,
+    k: int,
+    penalty: float,
+) -> Array:
+    """One Newton step, so that rounding error does not build up. Returns the residual."""
+    residual, error = _residual(z, y, active, beta, k), np.empty(k)
+    for i in range(k):
+        error[i] = _dot(z[active[i]], residual, len(y)) - penalty * signs[i]
+    if k == 0 or np.abs(error).max() < 1e-13 * penalty:
+        return residual
+    _forward(lower, error, 0, k)
+    _backward(lower, error, k)
+    _add(beta, 1.0, error, k)
+    return _residual(z, y, active, beta, k)
+
+
+@compiled
+def lasso_path(z: Array, y: Array, penalties: Array) -> tuple[Array, bool]:
+    """Coefficients (penalties × p) for descending penalties. z is p × m: a row per predictor."""
+    p, m = z.shape
+    size = min(p, m)
+    path, lower = np.zeros((len(penalties), p)), np.zeros((size, size))
+    active, signs, beta = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
+    correlation, lengths = np.empty(p), np.empty(p)
+    for j in range(p):
+        correlation[j], lengths[j] = _dot(z[j], y, m), np.sqrt(_dot(z[j], z[j], m))
+    # The check of all predictors is bound by memory, so it reads single precision first.
+    rough = np.empty((p, m), np.float32)
+    for j in range(p):
+        inverse = 1 / lengths[j] if lengths[j] > 0 else 0.0
+        for i in range(m):
+            rough[j, i] = z[j, i] * inverse
+    k, penalty = 0, np.abs(correlation).max()
+    for g, target in enumerate(penalties):
+        if target >= penalty:
+            path[g] = path[max(g - 1, 0)]
+            continue
+        watch = np.abs(correlation) >= target - 2 * (penalty - target)
+        watch[active[:k]] = True
+        saved = k, active.copy(), signs.copy(), beta.copy()
+        next_gap = target - penalties[min(g + 1, len(penalties) - 1)]
+        while True:
+            watched = np.flatnonzero(watch)
+            k = _walk(
+                z, lower, active, signs, beta, k, watched, correlation.copy(), penalty, target
+            )
+            if k < 0:
+                return path, False
+            residual = _polish(z, y, lower, active, signs, beta, k, target)
+            length = np.sqrt(_dot(residual, residual, m)) + 1e-300
+            unit, arrived, missed = (residual / length).astype(np.float32), np.empty(p), False
+            for j in range(p):
+                arrived[j] = _dot(rough[j], unit, m) * lengths[j] * length
+                if abs(arrived[j]) + 1e-4 * lengths[j] * length >= target - 3 * next_gap:
+                    arrived[j] = _dot(z[j], residual, m)
+                if abs(arrived[j]) > target and not watch[j]:
+                    watch[j] = missed = True
+            if not missed:
+                break
+            k, active[:], signs[:], beta[:] = saved
+            for i in range(k):
+                _join(lower, z, active, i, active[i])
+            start = _residual(z, y, active, beta, k)
+            for row in np.flatnonzero(watch):
+                correlation[row] = _dot(z[row], start, m)
+        correlation, penalty = arrived, target
+        for i in range(k):
+            path[g, active[i]] = beta[i] if signs[i] * beta[i] > 0 else 0.0
+    return path, True

@@ -1,0 +1,70 @@
+"""Small decompositions that tolerate rank deficiency and any units."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .record import Array
+
+
+def column_squares(a: Array) -> Array:
+    return np.einsum("ij,ij->j", a, a)
+
+
+def reciprocal(values: Array) -> Array:
+    """1/values, and 0 where a value is 0."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
+
+
+def unit_columns(a: Array) -> Array:
+    return a * reciprocal(np.sqrt(column_squares(a)))
+
+
+def descending_eigh(symmetric: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(symmetric)
+    return values[..., ::-1], vectors[..., ::-1]
+
+
+def whitener(covariance: Array) -> Array:
+    """T with T′·covariance·T = I. It has one column for each dimension that has variance."""
+    scale = reciprocal(np.sqrt(np.abs(covariance.diagonal())))
+    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
+    kept = values > 1e-12
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def safe_cholesky(gram: Array) -> Array | None:
+    """Upper R with R′R = gram, or None if forming the Gram matrix cost too many digits."""
+    root, failed = lapack.dpotrf(gram)
+    if failed or (root.diagonal() ** 2 < 1e-5 * gram.diagonal()).any():
+        return None
+    return root
+
+
+def triangular_root(rows: Array) -> Array:
+    """A square upper triangular R with R′R = rows′rows."""
+    n, p = rows.shape
+    root = safe_cholesky(rows.T @ rows) if n >= p else None
+    if root is None:
+        root = np.zeros((p, p))
+        root[: min(n, p)] = np.linalg.qr(rows, mode="r")
+    return root
+
+
+def weighted_mean(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return np.ones(len(values)) @ values / len(values)
+    return weights @ values / weights.sum()
+
+
+def weighted_cross(a: Array, b: Array, weights: Array | None) -> Array:
+    """The weighted mean of aᵢbᵢ′."""
+    return a.T @ b / len(a) if weights is None else (a.T * weights) @ b / weights.sum()
+
+
+def softmax(logits: Array) -> Array:
+    """Normalise each row of log-weights, in place."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    # Subnormal results make exp many times slower.
+    np.exp(np.maximum(logits, -700.0, out=logits), out=logits)
+    logits /= logits.sum(axis=-1, keepdims=True)
+    return logits

@@ -1,0 +1,71 @@
+"""Independent tasks, in parallel if asked, with a progress bar once they run long."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def run_tasks(
+    function: Callable[[Any], T], tasks: Sequence[Any], n_jobs: int | None, label: str
+) -> list[T]:
+    """`function` of each task, in order. `n_jobs` is joblib's, and so is the back end."""
+    from joblib import Parallel, delayed, effective_n_jobs
+    from tqdm import tqdm
+
+    results: Iterable[T] = map(function, tasks)
+    if effective_n_jobs(n_jobs) > 1:
+        from joblib.parallel import get_active_backend
+
+        streams = get_active_backend()[0].supports_return_generator
+        parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
+        results = parallel(delayed(function)(task) for task in tasks)
+    return list(tqdm(results, label, total=len(tasks), delay=3, leave=False))
+
+
+def map_threads(
+    function: Callable[[Any], T], tasks: Iterable[Any], n_jobs: int | None, size: int
+) -> list[T]:
+    """For folds whose work releases the GIL. Like BLAS, it uses every core unless told otherwise.
+
+    `size` counts the numbers in the data; small problems are not worth a thread.
+    """
+    from joblib import effective_n_jobs
+    from tqdm import tqdm
+
+    workers = effective_n_jobs(-1 if n_jobs is None else n_jobs) if size > 20_000 else 1
+    # Each worker holds a copy of its training set.
+    workers = min(workers, max(200_000_000 // size, 1))
+    with one_blas_thread():
+        if workers == 1:
+            return list(map(function, tasks))
+        remaining, results = enumerate(tasks), {}
+        turn, bar = Lock(), tqdm(desc="folds", delay=3, leave=False)
+
+        def work(_: int) -> None:
+            while True:
+                with turn:
+                    position, task = next(remaining, (None, None))
+                if position is None:
+                    return
+                results[position] = function(task)
+                bar.update()
+
+        with bar, ThreadPoolExecutor(workers) as pool:
+            list(pool.map(work, range(workers)))
+    return [results[position] for position in range(len(results))]
+
+
+def one_blas_thread() -> Any:
+    """A context in which BLAS rounds the same way on every worker, and small products run faster."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

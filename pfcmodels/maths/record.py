@@ -1,0 +1,20 @@
+"""The base of every estimate that can be saved, and the array types."""
+
+from dataclasses import Field, dataclass
+from typing import Any, ClassVar, TypeAlias, dataclass_transform
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""Predictors: a NumPy array of any real type, a SciPy CSR array, or `rows.Partitioned`."""
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Record:
+    """A frozen dataclass. Class and field names are part of the file format."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
