@@ -1,0 +1,1 @@
+"""From frames, formulas and arrays to numbers: the only layer that knows patsy, dtypes and NaN."""

@@ -1,0 +1,273 @@
+"""Python code in formulas, frozen so that it means the same on new data and after loading."""
+
+import ast
+import builtins
+import inspect
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from importlib import import_module
+from numbers import Number
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from ..maths.checks import suggestion
+from ..maths.record import Array, Record
+from .syntax import quoted
+from .table import Table, is_instance
+from .transforms import LEARNERS, STATELESS
+
+_PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+_FALLBACK = {"np": np, "pd": pd, "log": np.log, "exp": np.exp, "sqrt": np.sqrt}
+_SEES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def caller_namespace() -> Mapping[str, Any]:
+    """The variables of the nearest caller outside this package."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("pfcmodels."):
+        frame = frame.f_back
+    assert frame is not None
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+class Expression(Record):
+    """Code in which Q("name") is a column and every other name is a stored constant or module."""
+
+    name: str
+    code: str
+    variables: tuple[str, ...]
+    constants: dict[str, Any]
+    modules: dict[str, str]
+
+    @classmethod
+    def column(cls, name: str) -> "Expression":
+        return cls(name, "", (name,), {}, {})
+
+    @cached_property
+    def sees_missing(self) -> bool:
+        """Whether the code deals with NaN itself, as x.fillna(0) does."""
+        return bool(self.code) and not _SEES_MISSING.isdisjoint(_compiled(self.code).co_names)
+
+    def evaluate(self, table: Table, code: str = "") -> Any:
+        code = code or self.code
+        if not code:
+            return table.variable(self.name)
+
+        def column(name: str) -> Any:
+            values = table.variable(name)
+            # Products and powers of integers would overflow without a sound.
+            return values.astype(float) if "*" in code and values.dtype.kind == "i" else values
+
+        table.require(self.variables)
+        modules = {alias: import_module(name) for alias, name in self.modules.items()}
+        namespace = {**_PATSY, **STATELESS, **modules, **self.constants, "Q": column}
+        with _blaming(self.name), np.errstate(all="ignore"):
+            return eval(_compiled(code), namespace)
+
+    def frozen(self, table: Table, weights: Array | None) -> "Expression":
+        """Replace what the code learns from the rows, such as center(x) or x.mean(), by numbers."""
+        if not self.code:
+            return self
+        work = Expression(self.name, self.code, self.variables, dict(self.constants), self.modules)
+        code = ast.unparse(_Freezer(work, table, weights).generic_visit(_parse(self.code, "")))
+        used = {name: value for name, value in work.constants.items() if name in code}
+        return Expression(self.name, code, self.variables, used, self.modules)
+
+
+def resolve(
+    name: str, code: str, table: Table, namespace: Mapping[str, Any]
+) -> tuple[Expression, dict[str, Any] | None]:
+    """The expression and, if it was wrapped in C(), that call's contrast and levels."""
+    resolver = _Resolver(name, table, namespace)
+    tree = resolver.visit(_parse(code, name)).body
+    if not resolver.variables:
+        raise ValueError(
+            f"{name!r} in the formula does not have one value for each row of the data. Put it "
+            "in the data as a column; write arithmetic inside I()."
+        )
+
+    def expression(node: ast.expr) -> Expression:
+        variables = tuple(resolver.variables)
+        return Expression(name, ast.unparse(node), variables, resolver.constants, resolver.modules)
+
+    if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args):
+        return expression(tree), None
+    arguments = dict(zip(("contrast", "levels"), tree.args[1:], strict=False))
+    arguments |= {str(keyword.arg): keyword.value for keyword in tree.keywords}
+    coding = {key: expression(node).evaluate(table) for key, node in arguments.items()}
+    if len(tree.args) > 3 or coding.keys() - {"contrast", "levels"}:
+        raise ValueError(f"In {name!r}, C() takes only a variable, `contrast` and `levels`.")
+    return expression(tree.args[0]), coding
+
+
+class _Resolver(ast.NodeTransformer):
+    """Decide what each name is: a column, a vector of the caller's, a module or a constant."""
+
+    def __init__(self, name: str, table: Table, namespace: Mapping[str, Any]) -> None:
+        self.name, self.table, self.namespace = name, table, namespace
+        self.variables: dict[str, None] = {}
+        self.constants: dict[str, Any] = {}
+        self.modules: dict[str, str] = {}
+        self.bound: set[str] = set()
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, _SCOPES):
+            outer, inner = self.bound, list(ast.walk(node))
+            self.bound = outer | {n.arg for n in inner if isinstance(n, ast.arg)}
+            self.bound |= {
+                n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+            }
+            node, self.bound = self.generic_visit(node), outer
+            return node
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            return self._reference(node)
+        return super().visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not isinstance(node.func, ast.Name):
+            return self.generic_visit(node)
+        function = node.func.id
+        if function == "Q" and node.args:
+            argument = ast.unparse(node.args[0])
+            with _blaming(self.name):
+                return self._variable(str(eval(argument, dict(self.namespace))))
+        own = function not in ("C", "I") and callable(self.namespace.get(function))
+        if function not in self.bound and (own or function not in _PATSY):
+            node.func = self._outside(node.func)
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        return node
+
+    def _reference(self, node: ast.expr) -> ast.AST:
+        if isinstance(node, ast.Name):
+            if node.id in self.bound:
+                return node
+            is_column = node.id in self.table.positions
+            return self._variable(node.id) if is_column else self._outside(node)
+        names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+        local = names & self.bound or "Q" in names or not names.isdisjoint(self.table.positions)
+        inner = getattr(node, "value", None)
+        if local or isinstance(inner, ast.Call) or self._as_variable(inner) is not None:
+            return self.generic_visit(node)
+        return self._outside(node)
+
+    def _value(self, node: Any) -> Any:
+        names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+        scope = ChainMap(self.namespace, _PATSY, _FALLBACK, vars(builtins))  # type: ignore[arg-type]
+        for name in sorted(names - scope.keys()):
+            written = ast.unparse(node) if isinstance(node, ast.Attribute) else name
+            self.table.require([written])
+        with _blaming(self.name):
+            return eval(ast.unparse(node), {name: scope[name] for name in names})
+
+    def _outside(self, node: ast.expr) -> ast.expr:
+        written = ast.unparse(node)
+        root = written.partition(".")[0]
+        if root.isidentifier() and root != written:
+            module = self.namespace.get(root, _FALLBACK.get(root))
+            if isinstance(module, ModuleType) and callable(self._value(node)):
+                self.modules[root] = module.__name__
+                return node
+        if (variable := self._as_variable(node)) is not None:
+            return self._variable(variable)
+        value = self._value(node)
+        if callable(value) and written == self.name:
+            self.table.require([written])
+        if isinstance(node, ast.Name) and hasattr(builtins, written) and root not in self.namespace:
+            return node
+        return _constant(self.constants, value)
+
+    def _as_variable(self, node: Any) -> str | None:
+        """The variable's name if the caller's object has one value per row of the data."""
+        if (
+            isinstance(node, ast.Attribute)
+            and ast.unparse(node).split(".")[0] not in self.namespace
+        ):
+            return None
+        if isinstance(node, ast.Name) and node.id not in self.namespace:
+            return None
+        value, table = self._value(node), self.table
+        if is_instance(value, "dask.dataframe", "Series") or is_instance(value, "polars", "Series"):
+            return str(value.name)
+        if isinstance(value, pd.Series):
+            is_named, index = str(value.name) in table.positions, table.frame.index
+            if is_named and value.index.is_unique and index.isin(value.index).all():
+                value = value.loc[index]
+            if not value.index.equals(index):
+                return None
+            if is_named and value.equals(table.frame.iloc[:, table.positions[str(value.name)]]):
+                return str(value.name)
+        elif not (isinstance(value, np.ndarray | list) and len(value) == len(table.frame)):
+            return None
+        written = ast.unparse(node)
+        table.outside[written] = pd.Series(value) if np.ndim(value) == 1 else np.asarray(value)
+        return written
+
+    def _variable(self, name: str) -> ast.expr:
+        self.table.require([name])
+        self.variables[name] = None
+        return ast.Call(ast.Name("Q"), [ast.Constant(name)], [])
+
+
+class _Freezer(ast.NodeTransformer):
+    def __init__(self, work: Expression, table: Table, weights: Array | None) -> None:
+        self.work, self.table, self.weights = work, table, weights
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, _SCOPES):
+            return node
+        self.generic_visit(node)
+        if not isinstance(node, ast.Call) or ast.unparse(node.func) in ("Q", "I"):
+            return node
+        function = self._value(node.func)
+        learner = next((own for known, own in LEARNERS.items() if known is function), None)
+        if learner is None:
+            value = self._value(node)
+            return _constant(self.work.constants, value) if isinstance(value, Number) else node
+        keywords = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
+        with _blaming(self.work.name):
+            name, learned = learner(self.weights, *map(self._value, node.args), **keywords)
+        stored = ast.keyword(None, _constant(self.work.constants, learned))
+        return ast.Call(ast.Name(name), node.args if name == "_te" else node.args[:1], [stored])
+
+    def _value(self, node: ast.expr) -> Any:
+        return self.work.evaluate(self.table, ast.unparse(node))
+
+
+def _constant(constants: dict[str, Any], value: Any) -> ast.Name:
+    name = f"_k{len(constants)}_"
+    constants[name] = value.copy() if hasattr(value, "copy") and not callable(value) else value
+    return ast.Name(name)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(code: str) -> CodeType:
+    return compile(code, "<formula>", "eval")
+
+
+def _parse(code: str, name: str) -> ast.Expression:
+    try:
+        return ast.parse(code, mode="eval")
+    except SyntaxError:
+        raise ValueError(
+            f"{name!r} in the formula is neither a column nor Python code. Write an unusual "
+            f"column name in backticks, as in {quoted(name)}."
+        ) from None
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        hint = suggestion(getattr(error, "name", ""), dir(getattr(error, "obj", None)))
+        raise ValueError(f"{name!r} in the formula cannot be evaluated: {error}{hint}") from error

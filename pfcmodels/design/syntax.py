@@ -1,0 +1,186 @@
+"""Formula text to terms, with R's dot and backticks.
+
+Sums are read here, because patsy recurses once per term and overflows near 500. Each product
+(`:`, `*`, `/`, `**`) goes to patsy for its algebra.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from keyword import iskeyword
+from math import comb, prod
+
+import patsy
+
+from ..maths.checks import TooLargeError, require_memory
+
+Term = tuple[str, ...]
+"""The factors of one term. Each is a column name or Python code."""
+
+MAX_TERMS = 250_000
+"""The most terms that one product may expand to."""
+
+_TOKEN = re.compile(
+    r"""\s*(?:`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\W\d][\w.]*"""
+    r"|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\*\*|//|\S)"
+)
+_QUOTED = re.compile(r"""Q\(\s*(["'])((?:(?!\1).)*)\1\s*\)""")
+_PRODUCTS = {":": ":", "*": "*", "/": "/", "**": "**", "^": "**"}
+
+
+def quoted(name: str) -> str:
+    """The column as it is written in a formula."""
+    return name if name.isidentifier() and not iskeyword(name) else f"`{name}`"
+
+
+class Formula:
+    def __init__(self, text: str, columns: Collection[str], nrows: int) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f'The formula must be text such as "y ~ .", not {type(text).__name__}.')
+        self.text, self._columns, self._nrows = text, columns, nrows
+        self.code: dict[str, str] = {}
+        """Python code for each factor that is not simply a column."""
+        self.written: dict[str, None] = {}
+        """Every factor that the formula spells out, subtracted ones included."""
+        sides = self._split(_TOKEN.findall(text), {"~"})
+        if len(sides) != 2 or not sides[0][1] or not sides[1][1]:
+            raise ValueError(f'The formula {text!r} must have the form "response ~ predictors".')
+        left, self._right = sides[0][1], sides[1][1]
+        if len(self._split(left, {"+"})) > 1 and "".join(left).strip() not in columns:
+            raise ValueError(f"The formula {text!r} has several responses. Use one, or I(a + b).")
+        self.response = self._factor(left)
+        self._dot: list[Term] = []
+        self.written.clear()
+
+    def terms(self, dot: Iterable[str]) -> list[Term]:
+        self._dot = [(name,) for name in dot]
+        return self._sum(self._right)
+
+    def _split(self, tokens: Sequence[str], at: Collection[str]) -> list[tuple[str, list[str]]]:
+        """The pieces between the operators `at` outside brackets, each with its operator."""
+        pieces: list[tuple[str, list[str]]] = [("", [])]
+        depth = 0
+        for token in tokens:
+            word = token.lstrip()
+            depth += (word in "([{") - (word in ")]}")
+            if depth < 0:
+                break
+            if depth == 0 and word in at:
+                pieces.append((word, []))
+            else:
+                pieces[-1][1].append(token)
+        if depth:
+            raise ValueError(f"The brackets in the formula {self.text!r} do not match.")
+        return pieces
+
+    def _sum(self, tokens: Sequence[str]) -> list[Term]:
+        terms: dict[Term, Term] = {}
+        for sign, piece in self._split(tokens, {"+", "-"}):
+            text = "".join(piece).strip()
+            if (text, sign == "-") in (("1", True), ("0", False)):
+                raise ValueError(
+                    f"These models always have an intercept. Remove '{sign}{text}' from the "
+                    f"formula; a column of that name is written `{text}`."
+                )
+            if text in ("0", "1") or not (sign or text):
+                continue
+            for term in self._product(piece):
+                key = term if len(term) == 1 else tuple(sorted(term))
+                if sign == "-":
+                    terms.pop(key, None)
+                else:
+                    terms.setdefault(key, term)
+        return list(terms.values())
+
+    def _product(self, tokens: Sequence[str]) -> list[Term]:
+        pieces = self._split(tokens, _PRODUCTS)
+        if len(pieces) == 1:
+            return self._operand(tokens)
+        aliases: dict[str, str] = {}
+        text, sizes = "", [0]
+        for operator, piece in pieces:
+            text += _PRODUCTS.get(operator, "")
+            if _PRODUCTS.get(operator) == "**":
+                power = "".join(piece).strip()
+                if not power.isdecimal() or int(power) == 0:
+                    raise ValueError(
+                        f"'{operator}{power}' in a formula crosses terms and needs a positive "
+                        "whole number. For arithmetic, write I(x**0.5)."
+                    )
+                order = min(int(power), max(sizes[-1], 1))
+                text += str(order)
+                sizes[-1] = sum(comb(sizes[-1], k + 1) for k in range(order))
+                continue
+            terms = self._operand(piece)
+            if not terms:
+                raise ValueError(f"'{''.join(piece).strip()}' in {self.text!r} has no terms.")
+            sizes.append(len(terms))
+            text += _balanced(
+                [
+                    ":".join(aliases.setdefault(f, f"v{len(aliases)}") for f in term)
+                    for term in terms
+                ]
+            )
+        self._check_size(prod(sizes[1:]), "".join(tokens).strip())
+        factors = list(aliases)
+        crossed = patsy.ModelDesc.from_formula(f"0 + {text}").rhs_termlist
+        return [tuple(factors[int(f.code[1:])] for f in term.factors) for term in crossed]
+
+    def _check_size(self, count: int, text: str) -> None:
+        what = f"{text!r} has {count:,} terms"
+        remedy = "Cross fewer columns, as in 'y ~ . + (a + b + c)**2'."
+        if count > MAX_TERMS:
+            size = 8 * min(count, 10**30) * self._nrows / 1e9
+            raise TooLargeError(f"{what} ({size:,.1f} GB); the limit is {MAX_TERMS:,}. {remedy}")
+        require_memory(count * self._nrows, f"{what} and", remedy)
+
+    def _operand(self, tokens: Sequence[str]) -> list[Term]:
+        words = [token.strip() for token in tokens]
+        if not words:
+            raise ValueError(f"An operator in the formula {self.text!r} lacks an operand.")
+        if words == ["."]:
+            return self._dot
+        if words[0] == "(" and words[-1] == ")" and len(self._split(tokens, {")"})) == 2:
+            return self._sum(tokens[1:-1])
+        return [(self._factor(tokens),)]
+
+    def _factor(self, tokens: Sequence[str]) -> str:
+        name = "".join(tokens).strip()
+        if len(tokens) == 1 and name[0] == "`" and len(name) > 1:
+            name = name[1:-1]
+        elif match := _QUOTED.fullmatch(name):
+            name = match[2]
+        elif name not in self._columns:
+            code = "".join(map(self._python, tokens)).strip()
+            # patsy's spacing makes 'log( x )' and 'log(x)' one factor.
+            name = name.replace("`", "") if "`" in name else _patsy_name(name)
+            self.code[name] = code
+        self.written[name] = None
+        return name
+
+    def _python(self, token: str) -> str:
+        """Write as Q("name") any column that Python would not read as one name."""
+        word = token.lstrip()
+        if word[0] == "`":
+            return f" Q({word[1:-1]!r})"
+        if word[0].isalpha() and word not in ("if", "else", "and", "or", "not", "in", "is"):
+            parts = word.split(".")
+            for end in range(len(parts), 0, -1):
+                name = ".".join(parts[:end])
+                if name in self._columns and (end > 1 or iskeyword(name) or not name.isascii()):
+                    return f" Q({name!r}){word[len(name) :]}"
+        return token
+
+
+def _patsy_name(code: str) -> str:
+    try:
+        return patsy.EvalFactor(code).name()
+    except patsy.PatsyError:
+        return code
+
+
+def _balanced(terms: Sequence[str]) -> str:
+    """The sum as a balanced tree, which patsy reads with shallow recursion."""
+    if len(terms) <= 32:
+        return f"({'+'.join(terms)})"
+    half = len(terms) // 2
+    return f"({_balanced(terms[:half])}+{_balanced(terms[half:])})"

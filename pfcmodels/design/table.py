@@ -1,0 +1,187 @@
+"""A data frame as users bring it, read as plain numbers and labels."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..maths.checks import require_memory, suggestion
+from ..maths.record import Array
+
+_NUMBER_KINDS = frozenset("iufb")
+_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBER_TEXT = r"\s*[-+−<>$€£(]*\s*[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?\s*[%$€£)]?\s*"
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """isinstance for a class of an optional package, without importing it."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
+
+
+def as_frame(data: Any) -> pd.DataFrame | None:
+    """`data` as a pandas frame, or None if its columns have no names."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if is_instance(data, "polars", "DataFrame") or is_instance(data, "pyarrow", "Table"):
+        return data.to_pandas()
+    if isinstance(data, Mapping):
+        one_row = all(np.ndim(value) == 0 for value in data.values())
+        return pd.DataFrame([dict(data)] if one_row else dict(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data)
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(data)
+    return None
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """The column in a NumPy dtype, with NaN for any missing number. Categories stay as they are."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
+        return column
+    if column.dtype.kind not in _NUMBER_KINDS:
+        column = column.astype(object)
+        present = column.dropna()
+        if pd.api.types.infer_dtype(present) not in _NUMBER_OBJECTS:
+            return column
+        kind = present.infer_objects().dtype.kind
+    else:
+        kind = column.dtype.kind
+    if kind in "biu" and not column.hasnans:
+        return column.astype(bool if kind == "b" else np.int64)
+    return pd.Series(column.to_numpy(float, na_value=np.nan), column.index, name=column.name)
+
+
+def is_number(column: pd.Series) -> bool:
+    return column.dtype.kind in _NUMBER_KINDS
+
+
+def is_time(column: pd.Series) -> bool:
+    kinds = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+    return pd.api.types.infer_dtype(column) in kinds
+
+
+def names_rows(nlabels: int, nrows: int) -> bool:
+    """Whether nearly every row has a label of its own."""
+    return nlabels > max(0.75 * nrows, 2)
+
+
+def reject_numeric_text(column: pd.Series, name: str, as_labels: str) -> None:
+    """Text that is nearly all numbers is a reading fault, never a set of levels."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    counts = column.value_counts(sort=False)
+    text = counts.index.astype(str)
+    numeric = np.asarray(text.str.fullmatch(_NUMBER_TEXT), bool)
+    if not numeric.any() or max(numeric.mean(), counts[numeric].sum() / counts.sum()) < 0.8:
+        return
+    strings = [value for value in counts.index[np.argsort(numeric)] if isinstance(value, str)]
+    raise ValueError(
+        f"Column {name!r} holds text that is nearly all numbers, such as "
+        f"{(strings or text)[0]!r}. Convert it with pd.to_numeric, or read the file with decimal=, "
+        f"thousands= or na_values=. If the values are labels, {as_labels}."
+    )
+
+
+class Table:
+    """Chosen rows of a frame, with columns looked up by the text of their labels."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self.rows: Array | None = None
+        self.outside: dict[str, pd.Series | Array] = {}
+        """Variables of the caller that have one value per row."""
+        labels = frame.columns.tolist()
+        self.positions = dict(zip(map(str, labels), range(len(labels)), strict=True))
+        self.repeated: set[str] = set()
+        if len(self.positions) < len(labels):
+            self.repeated = {name for name, k in Counter(map(str, labels)).items() if k > 1}
+        self._numbers: dict[tuple[str, ...], Array] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame if self.rows is None else self.rows)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.index if self.rows is None else self.frame.index[self.rows]
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        return [dtype.kind for dtype in self.frame.dtypes.to_numpy()]
+
+    def take(self, rows: Array) -> "Table":
+        taken = object.__new__(Table)
+        vars(taken).update(vars(self), rows=rows if self.rows is None else self.rows[rows])
+        taken._numbers = {names: values[rows] for names, values in self._numbers.items()}
+        return taken
+
+    def require(self, names: Sequence[str]) -> None:
+        absent = [name for name in names if name not in self.positions and name not in self.outside]
+        if absent:
+            others = f" or {len(absent) - 1} more that are needed" if absent[1:] else ""
+            spare = self.positions.keys() - set(names)
+            raise ValueError(
+                f"The data has no column {absent[0]!r}{others}.{suggestion(absent[0], spare)}"
+            )
+        if self.repeated and (repeated := self.repeated.intersection(names)):
+            raise ValueError(f"Two columns are named {min(repeated)!r}. Rename or drop one.")
+
+    def variable(self, name: str) -> Any:
+        """A plain Series numbered from 0, or a matrix from the caller."""
+        self.require([name])
+        if name in self.outside:
+            values = self.outside[name]
+        else:
+            values = self.frame.iloc[:, self.positions[name]]
+        if self.rows is not None:
+            values = values.take(self.rows, axis=0)
+        return plain(values.reset_index(drop=True)) if isinstance(values, pd.Series) else values
+
+    def holds_numbers(self, name: str) -> bool:
+        return self.kinds[self.positions[name]] in _NUMBER_KINDS or is_number(self.variable(name))
+
+    def numbers(self, names: tuple[str, ...]) -> Array:
+        """The columns as one matrix, read in bulk. It shares no memory with the frame."""
+        if names not in self._numbers:
+            self.require(names)
+            require_memory(
+                len(self.frame) * len(names),
+                f"A matrix of {len(self.frame):,} rows and {len(names):,} predictors",
+                "Pass a SciPy sparse matrix, a memory-mapped array or a Dask collection.",
+            )
+            self._numbers[names] = self._read(names)
+        return self._numbers[names]
+
+    def _read(self, names: tuple[str, ...]) -> Array:
+        positions = np.fromiter(map(self.positions.__getitem__, names), np.intp, len(names))
+        numeric = np.array([kind in _NUMBER_KINDS for kind in self.kinds])
+        frame = self.frame
+        if not numeric[positions].all():
+            values = np.empty((len(self), len(names)), order="F")
+            ready = numeric[positions]
+            values[:, ready] = self._read(tuple(np.array(names, object)[ready]))
+            for k in np.flatnonzero(~ready):
+                values[:, k] = self._converted(names[k])
+            return values
+        if numeric.all() and len(frame) < 1000 and 2 * len(names) > len(numeric):
+            # With a block per column, as from read_csv, selecting costs more than converting.
+            values = frame.to_numpy(float, na_value=np.nan).T[positions].T
+        else:
+            values = frame.iloc[:, positions].to_numpy(float, copy=True, na_value=np.nan)
+        return values if self.rows is None else values[self.rows]
+
+    def _converted(self, name: str) -> pd.Series:
+        column = self.variable(name)
+        if not is_number(column):
+            column = plain(column.astype(object))
+        if not is_number(column):
+            present = column.dropna()
+            odd = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
+            raise ValueError(
+                f"Column {name!r} must hold numbers, as it did in the fit, but holds "
+                f"{(odd if len(odd) else present).iloc[0]!r}. Convert it with pd.to_numeric."
+            )
+        return column
