@@ -1,0 +1,36 @@
+"""Principal Fitted Components: likelihood-based dimension reduction for regression."""
+
+from . import basis, datasets, simulate
+from .comparison import compare
+from .models.gpfc import GPFCModel, gpfc
+from .models.groups import COREModel, LADModel, core, lad
+from .models.linear import LassoModel, OLSModel, PLSModel, RidgeModel, lasso, ols, pls, ridge
+from .models.pfc import PFCModel, pfc
+from .results.pfc import PFCResults
+from .storage import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "COREModel",
+    "GPFCModel",
+    "LADModel",
+    "LassoModel",
+    "OLSModel",
+    "PFCModel",
+    "PFCResults",
+    "PLSModel",
+    "RidgeModel",
+    "basis",
+    "compare",
+    "core",
+    "datasets",
+    "gpfc",
+    "lad",
+    "lasso",
+    "load",
+    "ols",
+    "pfc",
+    "pls",
+    "ridge",
+    "simulate",
+]

@@ -1,0 +1,1 @@
+"""Results: labels, predictions, inference, summaries, plots and saving."""

@@ -1,0 +1,50 @@
+"""Labelled bootstrap draws."""
+
+import numpy as np
+import pandas as pd
+
+from ..inference.bootstrap import Draws
+from ..maths.checks import check_choice, check_number
+
+
+class BootstrapResults:
+    """Refits to resampled rows. Each direction's sign is aligned with the original fit's."""
+
+    def __init__(self, gamma: pd.DataFrame, directions: pd.DataFrame, draws: Draws) -> None:
+        self._estimates, self._draws = {"gamma": gamma, "directions": directions}, draws
+        self.gamma, self.directions = draws.gamma, draws.directions
+        """Arrays of resamples × p × d."""
+        self.angles = pd.Series(draws.angles, name="degrees")
+        """The largest principal angle between each resample's reduction and the fit's."""
+        self.selection_frequency = pd.Series(draws.inclusion, gamma.index, name="selected")
+        """How often each predictor was kept; for a Bayes fit, its mean probability of being active."""
+        self.nfailed = draws.failed
+        """Resamples that could not be fitted, and are left out."""
+
+    def summary_frame(self, alpha: float = 0.05, which: str = "gamma") -> pd.DataFrame:
+        """Estimate, standard error and percentile interval for `gamma` or `directions`."""
+        check_choice("which", which, self._estimates)
+        estimate, draws = self._estimates[which], getattr(self._draws, which)
+        alpha = check_number("alpha", alpha, 0, 1)
+        lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        columns = {
+            "estimate": estimate.to_numpy(),
+            "se": draws.std(axis=0, ddof=1),
+            "lower": lower,
+            "upper": upper,
+        }
+        index = pd.MultiIndex.from_product(
+            [estimate.columns, estimate.index], names=["direction", "predictor"]
+        )
+        return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+
+    def conf_int(self, alpha: float = 0.05, which: str = "gamma") -> pd.DataFrame:
+        return self.summary_frame(alpha, which)[["lower", "upper"]]
+
+    def __repr__(self) -> str:
+        median, high = self.angles.quantile([0.5, 0.95])
+        failed = f", {self.nfailed} failed" if self.nfailed else ""
+        return (
+            f"<BootstrapResults: {len(self.angles):,} resamples{failed}; angle to the fitted "
+            f"reduction {median:.1f}° (median), {high:.1f}° (95%)>"
+        )

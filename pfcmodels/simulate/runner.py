@@ -1,0 +1,84 @@
+"""Every method of the paper's tables, and the Bayes fit, on every scenario."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from ..comparison import METHODS
+from ..maths.checks import check_choice, check_count
+from ..maths.parallel import one_blas_thread, run_tasks
+from ..maths.rows import spans
+from ..models.linear import OLSModel, PLSModel
+from .generator import SCENARIOS, Scenario, draw, lower_bound, prediction_error
+
+_METHODS = {**METHODS, "pls1": (partial(PLSModel, ncomp=1), "fit", {})}
+DEFAULT_METHODS = ("ols", "lasso", "ridge", "pls", "pls1", "pfc", "sparse_pfc", "bayes_pfc")
+
+
+def published() -> pd.DataFrame:
+    """The mean prediction errors and their standard errors in the paper's Tables 4.4 to 4.12."""
+    with files(__package__).joinpath("published.csv").open("rb") as file:
+        return pd.read_csv(file, dtype={"table": str})
+
+
+def study(
+    replications: int = 100,
+    scenarios: Sequence[Scenario] = SCENARIOS,
+    methods: Sequence[str] = DEFAULT_METHODS,
+    *,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Mean prediction error `pe` and its `se` for each scenario and method, beside the published
+    figures and the lower bound.
+
+    Each replication's error is the exact expectation over new rows, so it cannot fall below the
+    bound by the luck of a test set. The numbers do not depend on `n_jobs`. OLS is left out
+    where p ≥ n.
+    """
+    for method in methods:
+        check_choice("methods", method, _METHODS)
+    runs = range(check_count("replications", replications, 2))
+    tasks = [
+        (Scenario(*scenario), runs[batch])
+        for scenario in scenarios
+        for batch in spans(len(runs), 10)
+    ]
+    batches = run_tasks(
+        partial(_replicate, methods=tuple(methods), seed=seed), tasks, n_jobs, "study"
+    )
+    keys = [*Scenario._fields, "method"]
+    errors = pd.DataFrame([row for batch in batches for row in batch], columns=[*keys, "pe"])
+    table = errors.groupby(keys, sort=False)["pe"].agg(pe="mean", se="sem").reset_index()
+    paper = published().rename(columns={"pe": "published_pe", "se": "published_se"})
+    table = table.merge(paper.drop(columns="table"), on=keys, how="left")
+    cells = (Scenario(*row) for row in table[keys[:-1]].itertuples(index=False))
+    return table.assign(bound=[lower_bound(cell.gamma, cell.beta) for cell in cells])
+
+
+def _replicate(task: tuple[Scenario, range], methods: tuple[str, ...], seed: int) -> list[tuple]:
+    (scenario, runs), rows = task, []
+    gamma, key = scenario.gamma, list(repr(tuple(map(str, scenario))).encode())
+    with one_blas_thread():
+        for run in runs:
+            y, x = draw(
+                scenario.n,
+                scenario.beta * gamma,
+                1.0,
+                1.0,
+                np.random.SeedSequence([seed, run, *key]),
+            )
+            for method in methods:
+                model, fit, options = _METHODS[method]
+                if model is OLSModel and scenario.p >= scenario.n:
+                    continue
+                results = getattr(model(y, x), fit)(
+                    **options, **({} if model is OLSModel else {"n_jobs": 1})
+                )
+                rows.append(
+                    (*scenario, method, prediction_error(results.params, gamma, scenario.beta))
+                )
+    return rows
