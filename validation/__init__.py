@@ -1,0 +1,1 @@
+"""Cross-checks against R's ldr, glmnet and pls. Run `python -m validation`."""
