@@ -1,0 +1,42 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+TEST := .venv-test/bin
+
+.PHONY: demo test lint validate study bench figures
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python -m pfcmodels.demo
+
+test: .venv-test/ready
+	$(TEST)/python -m pytest
+
+lint: .venv-test/ready
+	$(TEST)/ruff check .
+	$(TEST)/ruff format --check .
+	$(TEST)/mypy
+
+validate: .venv-test/ready
+	$(TEST)/python -m validation
+
+study: .venv-demo/ready
+	.venv-demo/bin/python -m pfcmodels.simulate
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks peers interfaces cluster
+
+figures: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks study bayes prediction calibration
+
+.venv-demo/ready: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable .
+	touch $@
+
+# rpy2 3.6 needs R 4.5. Where R is absent or rpy2 does not build, the recorded R outputs serve.
+RPY2 = $(shell Rscript -e 'cat(if (getRversion() >= "4.5") "rpy2" else "rpy2<3.6")' 2>/dev/null)
+
+.venv-%/ready: setup.cfg $(shell command -v Rscript)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[$*]'
+	-$(if $(RPY2),$(@D)/bin/pip install --quiet '$(RPY2)')
+	touch $@

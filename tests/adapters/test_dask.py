@@ -1,0 +1,148 @@
+import os
+import pickle
+import signal
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import pfcmodels as pm
+from tests.helpers import FITS, arrays, close, frame
+
+FORMULA = "y ~ . - id + np.abs(x1):g"
+DISTRIBUTED = {
+    name: FITS[name] for name in ("isotropic", "diagonal", "unstructured", "threshold", "bayes")
+}
+DISTRIBUTED["curved threshold"] = lambda f, df, **k: pm.pfc(
+    f, df, pm.basis.slices(4), 2, "diagonal", **k
+).fit_regularized()
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def table():
+    df = frame(600).assign(
+        id=range(600), g=np.repeat(["u", "v", "w"], 200), w=np.arange(600) % 3, flat=2.5
+    )
+    df.loc[5, "y"] = df.loc[[7, 333], "x3"] = np.nan
+    df.loc[7, "g"] = "a level of dropped rows"
+    return df.assign(x2=df.x2 + 1e4)
+
+
+def parquet(df, cuts, folder):
+    for k, (start, stop) in enumerate(zip([0, *cuts], [*cuts, len(df)], strict=True)):
+        df.iloc[start:stop].to_parquet(folder / f"part.{k}.parquet")
+    return dd.read_parquet(folder)
+
+
+def assert_same(res, expected):
+    assert (res.nobs, res.ndropped) == (expected.nobs, expected.ndropped)
+    assert res.params.index.equals(expected.params.index)
+    for name in ("gamma", "beta", "directions", "delta", "llf", "params", "rsquared"):
+        close(getattr(res, name), getattr(expected, name), 1e-10)
+
+
+@pytest.mark.parametrize("cuts", [[], [0, 1, 250, 250, 599]], ids=["one", "ragged"])
+@pytest.mark.parametrize("name", DISTRIBUTED)
+def test_any_partitioning_gives_the_in_memory_fit(client, table, tmp_path, name, cuts):
+    fit = DISTRIBUTED[name]
+    assert_same(
+        fit(FORMULA, parquet(table, cuts, tmp_path), weights="w"), fit(FORMULA, table, weights="w")
+    )
+
+
+def test_predictions_are_lazy(client, table, tmp_path):
+    rows = table.drop(7)
+    ddf = parquet(rows, [100, 100, 400], tmp_path)
+    res, expected = (pm.pfc("g ~ . - id", data, structure="diagonal").fit() for data in (ddf, rows))
+    for name in ("predict", "predict_proba", "transform"):
+        lazy = getattr(res, name)(ddf)
+        assert isinstance(lazy, dd.Series | dd.DataFrame)
+        got, wanted = pd.DataFrame(lazy.compute()), pd.DataFrame(getattr(expected, name)(rows))
+        pd.testing.assert_frame_equal(got, wanted, check_dtype=False, check_column_type=False)
+    assert isinstance(res.predict(), dd.Series)
+    assert pickle.loads(pickle.dumps(res)).summary().as_text() == res.summary().as_text()
+
+
+def test_arrays_and_frames_as_exog(client):
+    y, x = arrays(300)
+    x[11, 2] = np.nan
+    expected, lazy = (
+        pm.PFCModel(y, x, missing="drop").fit(),
+        da.from_array(x, ((100, 0, 200), (2, 4))),
+    )
+    res = pm.PFCModel(da.from_array(y, 70), lazy, missing="drop").fit()
+    assert_same(res, expected)
+    close(res.predict(lazy).compute(), expected.predict(x))
+    close(res.transform(lazy).compute(), expected.transform(x))
+    ddf = dd.from_pandas(pd.DataFrame(x, columns=expected.mu.index).assign(y=y), 4)
+    assert_same(pm.PFCModel(ddf.y, ddf.drop(columns="y"), missing="drop").fit(), expected)
+    for exog in (lazy, ddf.drop(columns="y")):
+        with pytest.raises(ValueError, match="'x3' has missing"):
+            pm.PFCModel(y, exog)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda ddf: pm.lasso("y ~ .", ddf),
+        lambda ddf: pm.lad("y ~ .", ddf),
+        lambda ddf: pm.compare("y ~ .", ddf),
+        lambda ddf: pm.pfc("y ~ center(x1)", ddf),
+        lambda ddf: pm.pfc("y ~ .", ddf, structure="shrunk"),
+        lambda ddf: pm.pfc("y ~ .", ddf).fit_auto(),
+        lambda ddf: pm.pfc("y ~ .", ddf).fit().bootstrap(),
+        lambda ddf: pm.pfc("y ~ .", ddf).fit().get_prediction(ddf),
+        lambda ddf: pm.pfc("y ~ .", frame()).fit().get_prediction(ddf),
+    ],
+)
+def test_what_needs_memory_says_so(client, work):
+    with pytest.raises(ValueError, match=r"in memory.*compute"):
+        work(dd.from_pandas(frame(), 3))
+
+
+def test_rows_that_come_back_in_another_order_are_an_error(client):
+    ddf = dd.from_pandas(frame(), 2)
+    with pytest.raises(ValueError, match="another order"):
+        pm.pfc("y ~ .", ddf.map_partitions(lambda part: part.sample(frac=1), meta=ddf.head(0)))
+
+
+def test_bootstrap_and_study_run_on_the_cluster(client):
+    res, scenarios = pm.PFCModel(*arrays()).fit(), pm.simulate.SCENARIOS[:2]
+    with joblib.parallel_config(backend="dask"):
+        boot, study = (
+            res.bootstrap(20, n_jobs=-1),
+            pm.simulate.study(3, scenarios, ["pfc", "ridge"], n_jobs=-1),
+        )
+    assert np.array_equal(boot.gamma, res.bootstrap(20).gamma)
+    assert study.equals(pm.simulate.study(3, scenarios, ["pfc", "ridge"]))
+
+
+def test_killing_a_worker_mid_fit_changes_nothing(client, tmp_path):
+    df, calls, killed = frame(400), str(tmp_path / "calls"), str(tmp_path / "killed")
+    (tmp_path / "data").mkdir()
+    ddf = parquet(df, [100, 200, 300], tmp_path / "data")
+
+    def die_on_second_reading(part):
+        """The first reading is for the response; the second is the pass over the predictors."""
+        if len(part) and part.index[0] == 200:
+            if Path(calls).exists() and not Path(killed).exists():
+                Path(killed).touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            Path(calls).touch()
+        return part
+
+    res = pm.pfc("y ~ .", ddf.map_partitions(die_on_second_reading, meta=df.head(0))).fit()
+    assert Path(killed).exists()
+    assert_same(res, pm.pfc("y ~ .", df).fit())

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import pfcmodels as pm
+from pfcmodels.estimators import PFC, PFCClassifier, PFCRegressor
+from tests.helpers import close
+
+
+@parametrize_with_checks([PFC(), PFCRegressor(), PFCClassifier()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("regularization", [None, "threshold", "bayes", "auto"])
+def test_regressor_equals_the_model(df, regularization):
+    x, model = df.drop(columns="y"), pm.pfc("y ~ .", df)
+    res = (
+        model.fit()
+        if regularization is None
+        else model.fit_auto()
+        if regularization == "auto"
+        else model.fit_regularized(regularization)
+    )
+    estimator = PFCRegressor(regularization=regularization).fit(x, df.y)
+    close(estimator.predict(x), res.fittedvalues)
+    close([estimator.intercept_, *estimator.coef_], res.params)
+    assert list(estimator.results_.gamma.index) == list(x.columns)
+
+
+def test_pipeline_search_and_feature_names():
+    wine = pm.datasets.wine()
+    x, y = wine.drop(columns="cultivar"), wine.cultivar
+    pipeline = make_pipeline(StandardScaler(), PFC(), LogisticRegression()).set_output(
+        transform="pandas"
+    )
+    search = GridSearchCV(
+        pipeline, {"pfc__ndir": [1, 2], "pfc__structure": ["isotropic", "unstructured"]}
+    ).fit(x, y)
+    assert search.best_params_["pfc__ndir"] == 2
+    assert list(search.best_estimator_[:2].transform(x).columns) == ["pfc0", "pfc1"]
+    classifier = PFCClassifier(structure="shrunk").fit(x, y)
+    assert np.array_equal(
+        classifier.classes_[classifier.predict_proba(x).argmax(axis=1)], classifier.predict(x)
+    )
