@@ -138,7 +138,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
 
 class PFCRegressor(RegressorMixin, _Estimator):
-    """PFC as a regressor. Parameters are as for `PFC`; `coef_` and `intercept_` give the linear rule."""
+    """PFC as a regressor, with the parameters of `PFC`. `coef_` is that of the linear rule."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)

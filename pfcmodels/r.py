@@ -20,7 +20,8 @@ list(
     pieces <- Map(function(column, name) {
       if (length(dim(column)) != 2) return(setNames(list(column), name))
       inner <- if (is.null(colnames(column))) seq_len(ncol(column)) else colnames(column)
-      labels <- if (ncol(column) == 1 && is.null(colnames(column))) name else paste(name, inner, sep = ".")
+      labels <- paste(name, inner, sep = ".")
+      if (ncol(column) == 1 && is.null(colnames(column))) labels <- name
       setNames(lapply(seq_along(labels), function(k) column[, k, drop = TRUE]), labels)
     }, as.list(frame), names(frame))
     rows <- if (.row_names_info(frame) > 0) row.names(frame) else character()
@@ -48,7 +49,9 @@ list(
       if (ncol(newdata) != length(wanted)) stop("newdata needs ", length(wanted), " columns")
       as.matrix(newdata)
     }
-    fields$reduce <- function(newdata) sweep(predictors(newdata), 2, fields$Muhat) %*% fields$directions
+    fields$reduce <- function(newdata) {
+      sweep(predictors(newdata), 2, fields$Muhat) %*% fields$directions
+    }
     fields$predict <- function(newdata) drop(cbind(1, predictors(newdata)) %*% fields$coefficients)
     method <- function(object, newdata, ...) object$predict(newdata)
     registerS3method("predict", "pfcmodels", method, envir = asNamespace("stats"))
@@ -89,7 +92,8 @@ def from_r(frame: Any) -> pd.DataFrame:
             r.r["class"](frame)
         ):
             raise TypeError(
-                f"from_r needs an R data frame, such as rpy2.robjects.r['iris'], not {type(frame).__name__}."
+                f"from_r needs an R data frame, such as rpy2.robjects.r['iris'], "
+                f"not {type(frame).__name__}."
             )
         columns, rows = _helper("flatten")(frame)
         result = pd.DataFrame(

@@ -35,12 +35,14 @@ def main(argv: list[str] | None = None) -> int:
             verdict = check.verdict if check.passed else "MISMATCH"
             tally[case.package, check.passed] += 1
             print(
-                f"{case.name:38}{check.quantity:36}{check.difference:11.1e}{check.tolerance:11.0e}  {own.source:10}{verdict}"
+                f"{case.name:38}{check.quantity:36}{check.difference:11.1e}"
+                f"{check.tolerance:11.0e}  {own.source:10}{verdict}"
             )
     print()
     for package, own in peers.items():
         print(
-            f"{package}: {tally[package, True]} checks hold, {tally[package, False]} mismatch; {own.source} ({own.versions})"
+            f"{package}: {tally[package, True]} checks hold, {tally[package, False]} mismatch; "
+            f"{own.source} ({own.versions})"
         )
         if options.record and isinstance(own, Live):
             own.record(tuple(f"{case.name} #" for case in CASES if not case.live_only))

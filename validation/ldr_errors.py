@@ -60,15 +60,11 @@ def diagonal_units(ask: Ask) -> Iterator[Check]:
 
 
 def overflow(ask: Ask) -> Iterator[Check]:
-    meat = pm.datasets.tecator().head(120)
-    x, y = meat.iloc[:, 3:].to_numpy() * 1e3, meat["fat"].to_numpy()
-    res = pm.PFCModel(y, x).fit()
+    y, x = data.regression(30, 60)
+    res = pm.PFCModel(y, 1e3 * x, structure="diagonal").fit()
+    theirs = ask("ldr_pfc", x=1e3 * x, y=y, f=res.basis_values, ndir=1, structure="aniso", eps=1)
     yield agree("llf is the density", res.llf, _density(res))
-    yield r_is_wrong(
-        "loglik",
-        ask("ldr_pfc", x=x, y=y, f=res.basis_values.to_numpy(), ndir=1, structure="iso")["loglik"],
-        res.llf,
-    )
+    yield r_is_wrong("loglik (infinite)", theirs["loglik"], res.llf)
 
 
 def structure_test(ask: Ask) -> Iterator[Check]:

@@ -37,7 +37,7 @@ def from_covariances(covariances: Any, counts: Any) -> tuple[Schema, Groups]:
             order = matrix.columns.get_indexer(columns)
             if (order < 0).any():
                 raise ValueError(
-                    f"Group {label!r} has no column {columns[order.argmin()]!r}. Use the same names."
+                    f"Group {label!r} has no column {columns[order.argmin()]!r}. Rename it."
                 )
             values = values[np.ix_(order, order)]
         require_size(repr(label), count, p)
@@ -62,5 +62,6 @@ def _root(matrix: np.ndarray, label: Any) -> np.ndarray:
         return np.linalg.cholesky((matrix + matrix.T) / 2).T
     except np.linalg.LinAlgError:
         raise ValueError(
-            f"The covariance of group {label!r} is not positive definite. Remove collinear predictors."
+            f"The covariance of group {label!r} is not positive definite. "
+            "Remove collinear predictors."
         ) from None

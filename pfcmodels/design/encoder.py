@@ -75,7 +75,7 @@ class Encoder(Record):
     """These fill the other places, in order."""
 
     def matrix(self, table: Table, values: Mapping[str, Any] | None = None) -> Array:
-        """The predictors, with NaN where an input is missing. `values` are factors already known."""
+        """The predictors, with NaN where an input is missing. `values` are known factors."""
         if not self.products:
             return table.numbers(self.columns)
         values = values or self._evaluate(table)

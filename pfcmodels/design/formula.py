@@ -77,7 +77,7 @@ class Terms:
     def learn(
         self, table: Table, weights: Array | None, nrows: int = 0
     ) -> tuple[Encoder, dict[str, Any]]:
-        """The encoder, and the factors' values on these complete rows, which may stand for `nrows`."""
+        """The encoder, and the factors' values. The rows are complete, and may stand for more."""
         factors, values = {}, {}
         for name, expression in self.expressions.items():
             factors[name], values[name] = learn_factor(
@@ -94,7 +94,7 @@ class Terms:
         return encoder, values
 
     def _reject_identifiers(self, factors: Mapping[str, Factor], nrows: int) -> None:
-        """A column of row labels must be asked for by name: the dot alone does not make it a factor."""
+        """A column of row labels becomes a factor only if the formula names it."""
         for name, factor in factors.items():
             if name not in self.written and factor.levels and names_rows(len(factor.levels), nrows):
                 raise ValueError(

@@ -9,11 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from ..maths.checks import require_memory
 from ..maths.data import Data
-from ..maths.linalg import column_squares, descending_eigh, weighted_cross, weighted_mean
+from ..maths.linalg import (
+    column_squares,
+    descending_eigh,
+    solve_upper,
+    weighted_cross,
+    weighted_mean,
+)
 from ..maths.moments import Detail, part_moments
 from ..maths.pfc import PFCFit, embed, orthonormalise
 from ..maths.record import Array, Record
@@ -88,15 +93,14 @@ def _influences(data: Data, fit: PFCFit, structure: str) -> Iterator[_Block]:
     n, d, varies = data.n, fit.ndir, fit.varies
     m = data.moments(Detail.ROOT) if structure == "unstructured" else data.moments_at_hand()
     variances = fit.delta.diagonal[varies]
+    if structure == "unstructured":
+        inverse = solve_upper(m.active.spread, np.sqrt(n) * np.eye(len(variances)))
 
     def precision(rows: Array) -> Array:
         """Times Δ⁻¹; or Σ⁻¹, which gives an unstructured fit the same directions."""
         if structure != "unstructured":
             return rows / variances
-        flat = rows.reshape(-1, rows.shape[-1])
-        return n * cho_solve((m.active.spread, False), flat.T, check_finite=False).T.reshape(
-            rows.shape
-        )
+        return _times(_times(rows, inverse), inverse.T)
 
     slopes = m.cross[:, varies] / n
     values, axes = descending_eigh(precision(slopes) @ slopes.T)

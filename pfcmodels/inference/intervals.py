@@ -9,7 +9,7 @@ _MOST_KEPT = 2000
 
 
 class ErrorSizes(Record):
-    """The distribution of |y − ŷ| for new rows: observed sizes, or Student's t if there are none."""
+    """The distribution of |y − ŷ| for new rows: as observed, or else Student's t."""
 
     sizes: Array
     levels: Array

@@ -11,7 +11,7 @@ def chi_square(statistic: float, df: float) -> float:
 
 
 def rao_f(log_ratio: float, a: int, h: int, e: float) -> float:
-    """The p-value of −log(Wilks' Λ) for a responses, h hypothesis and e error degrees of freedom."""
+    """The p-value of −log(Wilks' Λ) for a responses, with hypothesis df h and error df e."""
     if a * h == 0:
         return np.nan
     t = np.sqrt((a**2 * h**2 - 4) / (a**2 + h**2 - 5)) if a**2 + h**2 > 5 else 1.0

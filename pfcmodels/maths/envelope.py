@@ -1,11 +1,10 @@
 """The envelope structure: Δ = ΓΩΓ′ + Γ₀Ω₀Γ₀′."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .covariance import Covariance
 from .grassmann import LogDeterminants, best_subspace
-from .linalg import descending_eigh, triangular_root
+from .linalg import descending_eigh, solve_upper, triangular_root
 from .moments import Moments
 from .pfc import PFCFit, assemble, canonical, covariance_root, maximum, require_rows
 from .record import Array
@@ -17,7 +16,7 @@ def envelope_objective(m: Moments) -> tuple[LogDeterminants, Array]:
     root = covariance_root(m)
     vectors, correlations, _ = canonical(m, root)
     residual = root - (vectors * (1 - np.sqrt(1 - correlations**2))) @ (vectors.T @ root)
-    inverse = solve_triangular(root, np.eye(len(root)))
+    inverse = solve_upper(root, np.eye(len(root)))
     matrices = np.array([residual.T @ residual, inverse @ inverse.T, np.eye(len(root))])
     return LogDeterminants(np.array([1.0, 1.0, -2.0]), matrices), root
 
@@ -27,7 +26,7 @@ def envelope(m: Moments, ndir: int, starts: int, seed: int | None) -> PFCFit:
     slopes, p = m.active.slopes, len(root)
     guides = [
         np.linalg.svd(slopes.T, full_matrices=False)[0],
-        solve_triangular(root, canonical(m, root)[0]),
+        solve_upper(root, canonical(m, root)[0]),
         np.linalg.svd(root)[2].T,
     ]
     span, converged = best_subspace(objective, ndir, guides, starts, seed)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from .checks import require_memory
 from .data import Data
 from .moments import Detail, Moments, merge, part_moments
 from .record import Array, Matrix, Record
@@ -20,7 +21,12 @@ class Folds(Record):
 
     @classmethod
     def from_labels(cls, codes: Array) -> "Folds":
-        test = (np.unique(codes)[:, None] == codes).T
+        """`codes` number the folds from 0."""
+        count = int(codes.max()) + 1
+        require_memory(
+            count * len(codes) / 2, f"Cross-validation with {count:,} folds", "Use fewer."
+        )
+        test = (np.arange(count)[:, None] == codes).T
         return cls(~test, test)
 
     @classmethod
@@ -58,9 +64,15 @@ class Folds(Record):
         return [np.flatnonzero(mask) for mask in self.test.T]
 
     @cached_property
+    def smallest_training(self) -> int:
+        return min(map(np.count_nonzero, self.train.T))
+
+    @cached_property
     def is_partition(self) -> bool:
         """Whether each row is held out once and trains every other fold."""
-        return bool((self.test != self.train).all() and (self.test.sum(axis=1) == 1).all())
+        return bool(self.test.any(axis=1).all() and (self.test != self.train).all()) and (
+            np.count_nonzero(self.test) == len(self.test)
+        )
 
     def within(self, rows: Array, y: Array) -> "Folds":
         """Folds for tuning inside one training set: the others, so that groups stay together."""
@@ -71,7 +83,9 @@ class Folds(Record):
         return Folds(train[:, usable], test[:, usable])
 
     def sizes(self, weights: Array | None) -> Array:
-        return self.test.sum(axis=0) if weights is None else weights @ self.test
+        return np.array(
+            [len(test) if weights is None else weights[test].sum() for test in self.tests]
+        )
 
 
 class Tuning(Record):
@@ -124,9 +138,9 @@ class Plan:
 
 def mean_loss(predicted: Array, data: Data, rows: Array) -> Array:
     """Mean squared error (the Brier score, for classes) of … × rows × targets predictions."""
-    losses = np.square(predicted - data.targets[rows]).sum(axis=-1)
-    weights = data.frequencies[rows]
-    return losses @ weights / weights.sum()
+    errors, weights = predicted - data.targets[rows], data.frequencies[rows]
+    squares = np.square(errors, out=errors).reshape(*errors.shape[:-2], -1)
+    return squares @ np.repeat(weights, errors.shape[-1]) / weights.sum()
 
 
 def training_moments(data: Data, folds: Folds, detail: Detail) -> list[Moments]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .checks import ColumnError
 from .data import Data
 from .grassmann import LogDeterminants, best_subspace
-from .linalg import descending_eigh, triangular_root, unit_columns
+from .linalg import descending_eigh, solve_upper, triangular_root, unit_columns
 from .moments import Detail, Moments, merge, part_moments
 from .pfc import LikelihoodFit, covariance_root, embed, leading_signs, maximum, orthonormalise
 from .record import Array, Record
@@ -83,7 +82,7 @@ def group_objective(groups: Groups, with_means: bool) -> tuple[LogDeterminants, 
     weights = np.sqrt(groups.shares)
     rows = [*(groups.roots * weights[:, None, None]), groups.gaps * weights[:, None] * with_means]
     root = triangular_root(np.vstack(rows))
-    white = [solve_triangular(root, own.T, trans="T") for own in groups.roots]
+    white = [solve_upper(root, own.T, transposed=True) for own in groups.roots]
     matrices = np.array([*(own @ own.T for own in white), np.eye(len(root))])
     return LogDeterminants(np.append(groups.shares, -1.0), matrices), root
 
@@ -98,7 +97,7 @@ def fit_groups(
 ) -> GroupFit:
     objective, root = group_objective(groups, with_means)
     p, shares = len(root), groups.shares
-    gaps = solve_triangular(root, groups.gaps.T, trans="T").T * with_means
+    gaps = solve_upper(root, groups.gaps.T, transposed=True).T * with_means
     excess = objective.matrices[:-1] - np.eye(p)
     second = excess + gaps[:, :, None] * gaps[:, None]
     sir = (gaps.T * shares) @ gaps
@@ -113,7 +112,7 @@ def fit_groups(
     eigenvalues, rotation = descending_eigh(
         np.tensordot(shares, inner @ inner, 1) + span.T @ sir @ span
     )
-    directions = unit_columns(solve_triangular(root, span @ rotation)) if ndir else span
+    directions = unit_columns(solve_upper(root, span @ rotation))
     directions = directions * leading_signs(
         (root.T @ span @ rotation / np.linalg.norm(root, axis=0)[:, None]).T
     )
@@ -132,7 +131,7 @@ def fit_groups(
 
 
 def group_rule(fit: GroupFit, values: Array | None = None) -> InverseRule:
-    """Quadratic discriminant analysis of the scores: group probabilities, or the mean of `values`."""
+    """Quadratic discriminant analysis of the scores: probabilities, or the mean of `values`."""
     groups, directions = fit.groups, fit.directions[fit.varies]
     through, centres = groups.roots @ directions, groups.gaps @ directions
     precisions = np.linalg.inv(through.swapaxes(1, 2) @ through)

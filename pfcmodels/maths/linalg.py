@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from .parallel import one_blas_thread
 from .record import Array
 
 
@@ -34,10 +35,22 @@ def whitener(covariance: Array) -> Array:
 
 def safe_cholesky(gram: Array) -> Array | None:
     """Upper R with R′R = gram, or None if forming the Gram matrix cost too many digits."""
-    root, failed = lapack.dpotrf(gram)
-    if failed or (root.diagonal() ** 2 < 1e-5 * gram.diagonal()).any():
+    try:
+        root = np.linalg.cholesky(gram.T).T
+    except np.linalg.LinAlgError:
         return None
-    return root
+    return None if (root.diagonal() ** 2 < 1e-5 * gram.diagonal()).any() else root
+
+
+def solve_upper(root: Array, vectors: Array, transposed: bool = False) -> Array:
+    """R⁻¹·vectors, or R⁻ᵀ·vectors.
+
+    SciPy has a BLAS of its own, whose threads would contend with NumPy's for milliseconds.
+    """
+    if not vectors.size:
+        return vectors.copy()
+    with one_blas_thread():
+        return lapack.dtrtrs(root.T, vectors, lower=True, trans=not transposed)[0]
 
 
 def triangular_root(rows: Array) -> Array:
@@ -52,7 +65,8 @@ def triangular_root(rows: Array) -> Array:
 
 def weighted_mean(values: Array, weights: Array | None) -> Array:
     if weights is None:
-        return np.ones(len(values)) @ values / len(values)
+        is_column = values.size == len(values)
+        return (values.sum(axis=0) if is_column else np.ones(len(values)) @ values) / len(values)
     return weights @ values / weights.sum()
 
 

@@ -11,7 +11,16 @@ from scipy import sparse
 from .checks import NotFiniteError
 from .linalg import column_squares, safe_cholesky, triangular_root, weighted_mean, whitener
 from .record import Array, Matrix
-from .rows import TILE, blas_ready, centred_blocks, over_parts, shift_sparse, shifted_tiles, varying
+from .rows import (
+    TILE,
+    blas_ready,
+    centred_blocks,
+    over_parts,
+    shift_sparse,
+    shifted_tiles,
+    spans,
+    varying,
+)
 
 _CANCELLATION = 200.0
 """Sums about zero are kept when centring them costs less than this factor in precision."""
@@ -46,7 +55,9 @@ class Moments:
     @cached_property
     def whitener(self) -> Array:
         """T such that f·T has unit covariance. A fold that lacks a class loses a column."""
-        return whitener(self.gram_f / self.n)
+        covariance, identity = self.gram_f / self.n, np.eye(len(self.gram_f))
+        is_white = np.abs(covariance - identity).max(initial=0) < 1e-14
+        return identity if is_white else whitener(covariance)
 
     @cached_property
     def slopes(self) -> Array:
@@ -67,10 +78,14 @@ class Moments:
             varies=self.varies[columns],
         )
 
-    @cached_property
+    @property
     def active(self) -> "Moments":
         """The moments of the columns that are not constant."""
-        return replace(self) if self.varies.all() else self.of_columns(self.varies)
+        return self._without_constants or self
+
+    @cached_property
+    def _without_constants(self) -> "Moments | None":
+        return None if self.varies.all() else self.of_columns(self.varies)
 
 
 def moments(x: Matrix, f: Array, weights: Array | None, detail: Detail) -> Moments:
@@ -157,8 +172,7 @@ def _sums(
     """left @ z, the weighted squares of z = x − shift, and the shift that was applied."""
     if shift is None:
         if detail == Detail.TRACE and x.flags.forc:
-            flat = x.ravel("K")
-            return left @ x, flat @ flat, None
+            return *_sums_and_total(x, left), None
         return left @ x, column_squares(x), None
     if sparse.issparse(x):
         x, shift = shift_sparse(x, shift)
@@ -174,11 +188,23 @@ def _sums(
     return sums, squares, shift
 
 
+def _sums_and_total(x: Array, left: Array) -> tuple[Array, Array]:
+    if x.flags.c_contiguous or len(left) > 2:
+        return left @ x, np.vdot(x.ravel("K"), x.ravel("K"))
+    # Down columns, BLAS is faster with one vector at a time, and the block is still in cache.
+    sums, total = np.empty((len(left), x.shape[1])), np.zeros(())
+    for columns in spans(x.shape[1], 1 if len(x) > TILE else max(8 * TILE // len(x), 128)):
+        block = x[:, columns].T
+        total += np.vdot(block, block)
+        sums[:, columns] = [block @ row for row in left]
+    return sums, total
+
+
 def _with_root(
     x: Matrix, left: Array, weights: Array | None, varies: Array
 ) -> tuple[Array, Array, Array]:
     """Cholesky of X′X where that is accurate; otherwise QR of the rows themselves."""
-    p, n, height = x.shape[1], left[0].sum(), max(4 * TILE // x.shape[1], 4 * x.shape[1])
+    p, n, height = x.shape[1], left[0].sum(), max(2 * TILE // x.shape[1], 4 * x.shape[1])
     roots = None if weights is None else np.sqrt(weights)[:, None]
     spaced = slice(None, None, max(x.shape[0] // 64, 1))
     sample = x[spaced].toarray() if sparse.issparse(x) else x[spaced]

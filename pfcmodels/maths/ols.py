@@ -1,9 +1,9 @@
 """Ordinary least squares, from the triangular root of the predictors."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .data import Data
+from .linalg import solve_upper
 from .moments import Detail
 from .penalised import PathFit, linear_fit
 from .pfc import covariance_root, embed
@@ -17,11 +17,11 @@ def inverse_root(data: Data) -> Array:
     varies = data.moments_at_hand().varies
     if varies.sum() > data.n - 1:
         raise ValueError(
-            f"OLS needs more rows than predictors, but n = {data.n:,.10g} and p = {varies.sum():,}; "
-            f"{_REMEDY}."
+            f"OLS needs more rows than predictors, but n = {data.n:,.10g} and "
+            f"p = {varies.sum():,}; {_REMEDY}."
         )
     root = covariance_root(data.moments(Detail.ROOT), _REMEDY)
-    return embed(solve_triangular(root, np.eye(len(root))), varies)
+    return embed(solve_upper(root, np.eye(len(root))), varies)
 
 
 def fit_ols(data: Data) -> PathFit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cached_property
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -59,13 +59,34 @@ def map_threads(
     return [results[position] for position in range(len(results))]
 
 
-def one_blas_thread() -> Any:
-    """A context in which BLAS rounds the same way on every worker, and small products run faster."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _OneBlasThread:
+    """The limit is process-wide, so it is set by the first caller in and lifted by the last out."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = Lock(), 0
+
+    @cached_property
+    def _pools(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = self._pools.limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
+_ONE_BLAS_THREAD = _OneBlasThread()
 
-    return ThreadpoolController()
+
+def one_blas_thread() -> _OneBlasThread:
+    """A context in which BLAS rounds alike on every worker, and small products run faster."""
+    return _ONE_BLAS_THREAD

@@ -107,7 +107,7 @@ def _cross_validate(
 ) -> Tuning:
     def errors(training: Training) -> Array:
         predicted = training.held_out(path(training, training.scale(standardize), grid))
-        return mean_loss(predicted.T[:, :, None] + training.mean_f, data, training.test)
+        return mean_loss(predicted[:, :, None] + training.mean_f, data, training.test)
 
     folds = trainings(data, data.targets, plan.folds)
     next(folds)

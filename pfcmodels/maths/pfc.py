@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .checks import ColumnError
 from .covariance import Covariance
-from .linalg import column_squares, descending_eigh, unit_columns
+from .linalg import column_squares, descending_eigh, solve_upper, unit_columns
 from .moments import Moments
 from .record import Array, Record
 
@@ -259,10 +258,10 @@ def covariance_root(m: Moments, remedy: str = f"use {_FOR_COLLINEAR}") -> Array:
 
 def canonical(m: Moments, root: Array) -> tuple[Array, Array, Array]:
     """Whitened directions, correlations and basis axes of the canonical analysis of x and f."""
-    whitened = solve_triangular(root, m.active.slopes.T, trans="T", check_finite=False)
+    whitened = solve_upper(root, m.active.slopes.T, transposed=True)
     vectors, correlations, axes = np.linalg.svd(whitened, full_matrices=False)
     if 1 - correlations[0] ** 2 <= _EXACT:
-        weights = solve_triangular(root, vectors[:, 0]) * np.sqrt(m.active.variances)
+        weights = solve_upper(root, vectors[:, 0]) * np.sqrt(m.active.variances)
         raise _determined(m, np.abs(weights).argmax())
     return vectors, correlations, axes.T
 
@@ -274,7 +273,7 @@ def unstructured(m: Moments, ndir: int) -> PFCFit:
     p, unexplained = len(root), 1 - correlations**2
     lifted = root.T @ vectors
     delta = Covariance(np.zeros(p), root.T - (lifted * (1 - np.sqrt(unexplained))) @ vectors.T)
-    directions = solve_triangular(root, vectors, check_finite=False) if ndir else vectors
+    directions = solve_upper(root, vectors)
     llf = maximum(m.n, p, np.log(root.diagonal() ** 2).sum() + np.log(unexplained).sum())
     eigenvalues = correlations**2 / unexplained
     loadings = lifted * correlations

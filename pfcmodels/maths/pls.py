@@ -7,7 +7,7 @@ import numpy as np
 
 from .data import Data
 from .folds import Folds, Plan, mean_loss
-from .linalg import reciprocal, unit_columns
+from .linalg import reciprocal, safe_cholesky, solve_upper, unit_columns
 from .penalised import PathFit, linear_fit
 from .record import Array
 from .rows import varying
@@ -27,6 +27,7 @@ class _Problems:
     times_covariance: Callable[[Array], tuple[Array, Array]]
     """r to Σr and r′Σr."""
     held_out: Callable[[int, Array], Array]
+    to_predictors: Callable[[Array], Array] = np.asarray
 
 
 def fit_pls(data: Data, standardize: bool, counts: Array | None, plan: Plan | None) -> PathFit:
@@ -34,18 +35,17 @@ def fit_pls(data: Data, standardize: bool, counts: Array | None, plan: Plan | No
     folds = plan.folds if plan else None
     n, p = data.x.shape
     problems = (_tall if n >= 2 * p else _wide)(data, folds, standardize)
-    most = max(min(p, (int(folds.train.sum(axis=0).min()) if folds else n) - 1), 1)
+    most = max(min(p, (folds.smallest_training if folds else n) - 1), 1)
     grid = np.arange(1, min(_FIRST_LIMIT, most) + 1) if counts is None else counts
     while True:
         rotations, loadings = _components(problems, int(grid[-1]))
-        paths = np.cumsum(rotations * loadings[:, :, None], axis=1)[:, grid - 1]
+        included = np.arange(grid[-1])[:, None] < grid
+        paths = (rotations.swapaxes(1, 2) * loadings[:, None]) @ included.astype(float)
         if plan is None:
             tuning = None
             break
         errors = (
-            mean_loss(
-                problems.held_out(k, paths[k].T).T[..., None] + problems.mean_y[k], data, test
-            )
+            mean_loss(problems.held_out(k, paths[k])[..., None] + problems.mean_y[k], data, test)
             for k, test in enumerate(plan.folds.tests, 1)
         )
         tuning = plan.tuning("ncomp", grid, errors, data)
@@ -53,8 +53,8 @@ def fit_pls(data: Data, standardize: bool, counts: Array | None, plan: Plan | No
             break
         grid = np.arange(1, min(2 * len(grid), most) + 1)
     chosen = len(grid) - 1 if tuning is None else tuning.index
-    fit = linear_fit(data, paths[0].T, grid, chosen, tuning)
-    used = rotations[0, : grid[chosen]].T
+    fit = linear_fit(data, problems.to_predictors(paths[0]), grid, chosen, tuning)
+    used = problems.to_predictors(rotations[0, : grid[chosen]].T)
     on_scores = loadings[0, : grid[chosen]] * np.linalg.norm(used, axis=0)
     return replace(fit, directions=unit_columns(used), on_scores=on_scores)
 
@@ -94,15 +94,21 @@ def _combine(rows: Array, probes: Array, vectors: Array) -> Array:
 
 def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     sets = list(trainings(data, data.targets, folds))
-    roots = np.array([training.x.T for training in sets])
+    products = [own.products for own in sets if own.products]
+    # Roots keep the digits that covariance matrices lose on nearly collinear predictors.
+    by_roots = len(products) < len(sets)
+    matrices = np.array([own.x.T for own in sets] if by_roots else [gram for gram, _ in products])
+    cross = [own.x.T @ own.f for own in sets] if by_roots else [pair[1] for pair in products]
 
     def times_covariance(vectors: Array) -> tuple[Array, Array]:
-        scores = (vectors[:, None] @ roots)[:, 0]
-        return (roots @ scores[:, :, None])[:, :, 0], _dots(scores, scores)
+        once = (vectors[:, None] @ matrices)[:, 0]
+        if by_roots:
+            return (matrices @ once[:, :, None])[:, :, 0], _dots(once, once)
+        return once, _dots(once, vectors)
 
     return _Problems(
-        cross=(roots @ np.array([training.f for training in sets]))[:, :, 0],
-        scale=np.array([training.scale(standardize) for training in sets]),
+        cross=np.array(cross)[:, :, 0],
+        scale=np.array([own.scale(standardize) for own in sets]),
         mean_y=np.array([training.mean_f[0] for training in sets]),
         times_covariance=times_covariance,
         held_out=lambda k, coefficients: sets[k].held_out(coefficients),
@@ -111,16 +117,23 @@ def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
 
 def _wide(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     """Every set reads the same matrix, with weight 0 on the rows that it leaves out."""
-    x = centred_matrix(data)
+    x = rows = centred_matrix(data)
+    root = None
+    if not standardize and x.shape[1] > 2 * len(x):
+        # Unscaled PLS sees only inner products of rows, which an n × n root has too. The
+        # constant makes the matrix positive definite, and centring removes it again.
+        gram = x @ x.T
+        root = safe_cholesky(gram + gram.diagonal().mean())
+        x = rows if root is None else root.T
     members = np.vstack([np.ones(len(x), bool), *([folds.train.T] if folds else [])])
     shares = members * data.frequencies
     shares /= shares.sum(axis=1, keepdims=True)
     mean_y = shares @ data.y
     scale = np.ones((len(shares), x.shape[1]))
     if standardize:
-        for k, rows in enumerate(members):
-            block = x[rows] - shares[k] @ x
-            scale[k] = reciprocal(np.sqrt(shares[k, rows] @ block**2) * varying(block))
+        for k, own in enumerate(members):
+            block = x[own] - shares[k] @ x
+            scale[k] = reciprocal(np.sqrt(shares[k, own] @ block**2) * varying(block))
 
     def times_covariance(vectors: Array) -> tuple[Array, Array]:
         scores = vectors @ x.T
@@ -128,11 +141,12 @@ def _wide(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
         weighted = scores * shares
         return weighted @ x, _dots(weighted, scores)
 
-    means = shares @ x
+    means, tests = shares @ x, folds.tests if folds else []
     return _Problems(
         cross=(shares * (data.y - mean_y[:, None])) @ x,
         scale=scale,
         mean_y=mean_y,
         times_covariance=times_covariance,
-        held_out=lambda k, slopes: (x[folds.tests[k - 1] if folds else []] - means[k]) @ slopes,
+        held_out=lambda k, slopes: slopes.T @ (x[tests[k - 1]] - means[k]).T,
+        to_predictors=lambda own: own if root is None else rows.T @ solve_upper(root, own),
     )

@@ -69,7 +69,7 @@ def solve_shrunk(
 
 def factor_counts(data: Data, plan: Plan) -> list[int]:
     """Counts that leave every training set some residual variation."""
-    rows = plan.folds.train.sum(axis=0).min() - data.f.shape[1] - 1
+    rows = plan.folds.smallest_training - data.f.shape[1] - 1
     return [
         k
         for k in _FACTOR_COUNTS

@@ -28,7 +28,7 @@ DEFAULT_FOLDS = 10
 
 
 class Model(Stateful, StatsmodelsModel):
-    """The base of all models. It leaves out statsmodels' data handling, which copies and ranks X."""
+    """The base of all models. It skips statsmodels' data handling, which copies and ranks X."""
 
     _stored: tuple[str, ...] = ("schema", "_sample")
     _takes_partitions = False
@@ -186,7 +186,7 @@ class Model(Stateful, StatsmodelsModel):
         return super()._state()
 
     def _call(self, name: str, cv: Any, rule: str, seed: int | None, **options: Any) -> Call:
-        """A record of one call of a fit method, with `cv` checked and in a form that can be saved."""
+        """A record of one call of a fit method, with `cv` checked and ready to be saved."""
         check_choice("rule", rule, ("min", "1se"))
         if seed is not None:
             seed = check_count("seed", seed, 0)
@@ -215,11 +215,11 @@ class Model(Stateful, StatsmodelsModel):
             train, test = (self.sample.align(masks, "cv") for masks in (given.train, given.test))
             folds = Folds(train[:, test.any(axis=0)], test[:, test.any(axis=0)])
         else:
-            codes = pd.factorize(self.sample.align(cv, "cv").ravel(), sort=True)[0]
+            codes = pd.factorize(self.sample.align(cv, "cv").ravel())[0]
             if len(codes) != n or (codes < 0).any():
                 raise ValueError("cv must hold one fold label for each row, with none missing.")
             folds = Folds.from_labels(codes)
-        if len(folds) < 2 or not folds.test.any(axis=0).all() or folds.train.sum(axis=0).min() < 2:
+        if len(folds) < 2 or not all(map(len, folds.tests)) or folds.smallest_training < 2:
             raise ValueError("cv must give two or more folds, each with rows to fit and to test.")
         return folds
 

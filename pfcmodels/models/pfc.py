@@ -230,8 +230,8 @@ class PFCModel(BasisModel):
     def _solve_tuned(self, call: Call, n_jobs: int | None) -> Solution:
         if self.ndir in (0, "aic", "bic", "lrt"):
             raise ValueError(
-                f'structure="{self.structure}" does not maximise a likelihood, so ndir={self.ndir!r} '
-                'does not apply. Use ndir="cv" or a positive number.'
+                f'structure="{self.structure}" does not maximise a likelihood, so '
+                f'ndir={self.ndir!r} does not apply. Use ndir="cv" or a positive number.'
             )
         ndirs = list(range(1, self._most + 1)) if self.ndir == "cv" else [self.ndir or self._most]
         plan, shrinkage, nfactors = (
@@ -247,7 +247,7 @@ class PFCModel(BasisModel):
         most = (
             min(
                 self._data.moments_at_hand().varies.sum(),
-                plan.folds.train.sum(axis=0).min() - self._rank - 1,
+                plan.folds.smallest_training - self._rank - 1,
             )
             - 1
         )

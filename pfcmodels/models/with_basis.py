@@ -98,6 +98,9 @@ class BasisModel(Model):
     def _signs(self, beta: Array) -> tuple[Array, Array]:
         """The signs that orient a fit, and its β in the coordinates of the user's basis."""
         triangle = self._evaluated_basis.triangle
-        beta = beta / triangle if len(triangle) == 1 else np.linalg.solve(triangle, beta.T).T
+        if np.count_nonzero(triangle) == len(triangle):
+            beta = beta / triangle.diagonal()
+        else:
+            beta = np.linalg.solve(triangle, beta.T).T
         signs = leading_signs(beta)
         return signs, beta * signs[:, None]

@@ -55,7 +55,8 @@ class Results(storage.Stateful, StatsmodelsResults):
         """What was computed from the rows on demand. It outlives them."""
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._schema.response}, n = {self.nobs:,}, p = {self._schema.width:,}, d = {self.ndir}>"
+        sizes = f"n = {self.nobs:,}, p = {self._schema.width:,}, d = {self.ndir}"
+        return f"<{type(self).__name__}: {self._schema.response}, {sizes}>"
 
     @property
     def ndir(self) -> int:
@@ -159,12 +160,12 @@ class Results(storage.Stateful, StatsmodelsResults):
         """The cross-validated error along the tuned parameter."""
         if self._tuning is None:
             raise ValueError(
-                "Nothing in this fit was cross-validated. Leave a tuning value out, or pass ndir='cv'."
+                "Nothing in this fit was cross-validated. Leave a tuning value out to tune it."
             )
         return plots.cv_curve(self._tuning, self.classes is not None, ax)
 
     def save(self, path: str | os.PathLike[str], remove_data: bool = False) -> None:
-        """Write a file for `pfcmodels.load`. With `remove_data`, the file holds no training rows."""
+        """Write a file for `pfcmodels.load`. With `remove_data`, it holds no training rows."""
         storage.save(self._without_data() if remove_data else self, path)
 
     def remove_data(self) -> None:

@@ -17,7 +17,7 @@ class BootstrapResults:
         self.angles = pd.Series(draws.angles, name="degrees")
         """The largest principal angle between each resample's reduction and the fit's."""
         self.selection_frequency = pd.Series(draws.inclusion, gamma.index, name="selected")
-        """How often each predictor was kept; for a Bayes fit, its mean probability of being active."""
+        """How often each predictor was kept; for a Bayes fit, its mean `prob_active`."""
         self.nfailed = draws.failed
         """Resamples that could not be fitted, and are left out."""
 

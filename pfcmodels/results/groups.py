@@ -88,6 +88,5 @@ class GroupResults(ForwardResults):
             summary.add_by_predictor(
                 "The reduction's directions", self._columns("direction", fit.directions), importance
             )
-        summary.notes.append(
-            f"Group sizes: {listed([f'{label} ({count:g})' for label, count in self.counts.items()])}."
-        )
+        sizes = [f"{label} ({count:g})" for label, count in self.counts.items()]
+        summary.notes.append(f"Group sizes: {listed(sizes)}.")

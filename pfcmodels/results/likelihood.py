@@ -59,7 +59,7 @@ class LikelihoodResults(Results):
     def bootstrap(
         self, nboot: int = 1000, seed: int | None = 0, n_jobs: int | None = None
     ) -> BootstrapResults:
-        """Refit to resampled rows, with the dimension and any tuning held at their chosen values."""
+        """Refit to resampled rows, with the dimension and any tuning held fixed."""
         if not self.ndir:
             raise ValueError("A fit with ndir=0 has no loadings to resample. Fit with ndir=1.")
         data, nboot = self.model._rows_for("bootstrap()"), check_count("nboot", nboot, 2)
@@ -91,7 +91,7 @@ class LikelihoodResults(Results):
         return {"Log-likelihood": self.llf, **criteria}
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
-        """Summary columns for the first few directions; with standard errors if there is one direction."""
+        """Summary columns for the first few directions. A single one has standard errors too."""
         if self.ndir == 1:
             has_errors = errors is not None and not np.isnan(errors).all()
             return {label: values[:, 0]} | (

@@ -137,7 +137,7 @@ class PathResults(LinearResults):
         )
 
     def _why_no_errors(self) -> str:
-        return "No standard errors: the coefficients are biased by design, so intervals around them would not cover."
+        return "No standard errors: the coefficients are biased by design."
 
     def _chosen_by(self) -> str:
         return "given" if self._tuning is None else f"CV ({self._tuning.rule})"

@@ -28,7 +28,7 @@ _STRUCTURE_LEVEL = 0.01
 
 
 class PFCResults(PFCInference):
-    """A fitted `PFCModel`. Estimates are labelled pandas objects, whichever way the data came in."""
+    """A fitted `PFCModel`. Estimates are labelled pandas objects, whatever the input was."""
 
     _stored = (*PFCInference._stored, "settings", "_method", "_held_out", "_selection")
     _methods = ("linear", "inverse", "smooth")
@@ -64,7 +64,7 @@ class PFCResults(PFCInference):
 
     @property
     def beta(self) -> pd.DataFrame:
-        """β̂, d × r, for the centred basis in `basis_values`. With cases() it holds the rows' scores."""
+        """β̂, d × r, for the basis in `basis_values`. With cases() it holds the rows' scores."""
         return super().beta if self._basis_names else self.transform().T
 
     @property
@@ -86,7 +86,7 @@ class PFCResults(PFCInference):
 
     @property
     def selected(self) -> pd.Index:
-        """The predictors that a sparse fit kept; for a Bayes fit, those more likely active than not."""
+        """The predictors that a sparse fit kept, or whose `prob_active` is above one half."""
         inclusion = self._fit.inclusion
         return self._schema.names[self._fit.varies if inclusion is None else inclusion > 0.5]
 
@@ -128,7 +128,7 @@ class PFCResults(PFCInference):
         return table.sort_values(["chosen", "error"], ascending=[False, True], ignore_index=True)
 
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
-        """The cross-validated error along the tuned parameter, or of `fit_auto`'s best candidates."""
+        """The CV error along the tuned parameter, or of `fit_auto`'s best candidates."""
         return (
             super().plot_cv(ax) if self._selection is None else plots.selection(self.selection, ax)
         )
@@ -189,8 +189,9 @@ class PFCResults(PFCInference):
             self._add_estimates(summary)
         if not settings.is_maximum_likelihood:
             summary.notes.append(
-                "This is not a maximum likelihood fit. The log-likelihood is the normal log-density "
-                "of the training rows at these estimates, and gives no information criterion."
+                "This is not a maximum likelihood fit. The log-likelihood is the normal "
+                "log-density of the training rows at these estimates, and gives no information "
+                "criterion."
             )
         if self._selection is not None:
             summary.notes.append(
@@ -240,7 +241,8 @@ class PFCResults(PFCInference):
             size = "< 0.001" if pvalue < 0.001 else f"= {pvalue:.3f}"
             wider = "unstructured" if 5 * p < self.nobs else "shrunk"
             summary.notes.append(
-                f'The data reject the {self.structure} structure (p {size}). Try structure="{wider}", or fit_auto().'
+                f"The data reject the {self.structure} structure (p {size}). "
+                f'Try structure="{wider}", or fit_auto().'
             )
 
 

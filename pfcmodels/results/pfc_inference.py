@@ -136,13 +136,14 @@ class PFCInference(BasisResults, CoefficientResults):
     def _why_no_errors(self) -> str | None:
         settings, p = self.settings, int(self._fit.varies.sum())
         if not settings.is_maximum_likelihood or self._call.name == "fit_auto":
-            reason = "the fit was regularised or selected on these rows. See bootstrap() and get_prediction()"
+            reason = "the fit was regularised or selected on these rows. See bootstrap()"
         elif settings.structure == "envelope" or not self._basis_names:
             reason = "there is no formula for this model. See bootstrap()"
         elif not self.ndir or not self._fit.eigenvalues.all():
             reason = "the fit has no direction, or one of no strength"
         elif 2 * p > self.nobs or 2 * len(self._basis_names) > self.nobs:
-            reason = f"with p = {p:,} they need at least {2 * max(p, len(self._basis_names)):,} rows. See screen() and bootstrap()"
+            needed = 2 * max(p, len(self._basis_names))
+            reason = f"with p = {p:,} they need {needed:,} rows. See screen() and bootstrap()"
         elif "errors" not in self._memo and (
             self.model._sample is None or not self.model._data.in_memory
         ):

@@ -1,4 +1,4 @@
-"""Summary tables. They are rendered here because statsmodels escapes HTML and LaTeX only in part."""
+"""Summary tables, rendered here because statsmodels escapes HTML and LaTeX only in part."""
 
 import html
 import textwrap

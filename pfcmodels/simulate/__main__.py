@@ -29,9 +29,8 @@ def main() -> None:
             rows["method"].unique()
         ]
         shown.loc["lower bound"] = rows.groupby("size")["bound"].first().map("{:.3g}".format)
-        print(
-            f"\n{case} case, beta = {beta}\n{shown.rename_axis(index=None, columns=None).to_string()}"
-        )
+        print(f"\n{case} case, beta = {beta}")
+        print(shown.rename_axis(index=None, columns=None).to_string())
     if arguments.csv:
         table.to_csv(arguments.csv, index=False)
 

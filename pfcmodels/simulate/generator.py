@@ -67,7 +67,7 @@ def lower_bound(gamma: Any, beta: float = 1.0, sigma: float = 1.0, sigma_y: floa
 def prediction_error(
     params: Any, gamma: Any, beta: float = 1.0, sigma: float = 1.0, sigma_y: float = 1.0
 ) -> float:
-    """The exact expected squared error, on new rows, of the linear prediction with these `params`."""
+    """The exact expected squared error, on new rows, of the linear rule with these `params`."""
     slopes, params = _slopes(gamma, beta, sigma, sigma_y), np.asarray(params, float)
     if params.shape != (len(slopes) + 1,):
         raise ValueError(

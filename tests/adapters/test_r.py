@@ -20,9 +20,11 @@ def r():
 def test_from_r_keeps_factors_missing_values_and_matrix_columns(r):
     df = bridge.from_r(
         r("""
-        d <- data.frame(n = c(1.5, NA, 3), i = c(1L, NA, 3L), b = c(TRUE, NA, FALSE), s = c("NA", NA, "\\u00e9"),
+        d <- data.frame(n = c(1.5, NA, 3), i = c(1L, NA, 3L), b = c(TRUE, NA, FALSE),
+                        s = c("NA", NA, "\\u00e9"),
                         f = factor(c("hi", NA, "lo"), c("lo", "hi"), ordered = TRUE),
-                        day = as.Date(c("2020-02-03", NA, "1960-01-01")), row.names = c("p", "q", "r"))
+                        day = as.Date(c("2020-02-03", NA, "1960-01-01")),
+                        row.names = c("p", "q", "r"))
         d$NIR <- I(matrix(1:6 / 2, 3, dimnames = list(NULL, c("900 nm", "902 nm")))); d""")
     )
     assert list(df.columns) == ["n", "i", "b", "s", "f", "day", "NIR.900 nm", "NIR.902 nm"]
@@ -66,7 +68,8 @@ sys.modules.update(dict.fromkeys(["rpy2", "matplotlib", "sklearn", "dask", "numb
 import pfcmodels as pm, pfcmodels.r
 res = pm.pfc("cultivar ~ .", pm.datasets.wine()).fit_auto()
 res.summary()
-for call in (lambda: pfcmodels.r.to_r(res), res.plot_summary, lambda: __import__("pfcmodels.estimators")):
+estimators = lambda: __import__("pfcmodels.estimators")
+for call in (lambda: pfcmodels.r.to_r(res), res.plot_summary, estimators):
     try:
         call()
     except ImportError as error:

@@ -43,7 +43,8 @@ def assert_like_patsy(formula, data, written=None):
         ("y ~ center(x1) + standardize(x2, ddof=1):g + I(center(x3)**2)", None),
         ("y ~ bs(x1, 5) + bs(x2, knots=[0.1], degree=2):h", None),
         (
-            "y ~ cr(x1, 4, constraints='center') + cc(x2, df=4) + te(cr(x3, 3), cr(x1, 3), constraints='center')",
+            "y ~ cr(x1, 4, constraints='center') + cc(x2, df=4)"
+            " + te(cr(x3, 3), cr(x1, 3), constraints='center')",
             None,
         ),
     ],

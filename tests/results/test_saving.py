@@ -63,7 +63,8 @@ def test_a_fresh_process_predicts_the_same(df, tmp_path):
     res.save(tmp_path / "fit")
     (tmp_path / "pickle").write_bytes(pickle.dumps((res, df)))
     script = (
-        "import pickle, sys, pfcmodels as pm; k = 7; res, df = pickle.load(open(sys.argv[1] + '/pickle', 'rb'));"
+        "import pickle, sys, pfcmodels as pm; k = 7;"
+        "res, df = pickle.load(open(sys.argv[1] + '/pickle', 'rb'));"
         "print([list(fit.predict(df)) for fit in (res, pm.load(sys.argv[1] + '/fit'))])"
     )
     output = subprocess.run(

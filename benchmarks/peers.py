@@ -1,0 +1,335 @@
+"""Speed beside ldr, glmnet, pls and ikpls, in one process. Our times include building the model."""
+
+import io
+import time
+import tracemalloc
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+
+import pfcmodels as pm
+from pfcmodels.r import as_r, robjects
+from validation.data import groups
+from validation.session import functions, live_versions
+
+from .tables import seconds
+
+SIZES = [(100, 25), (100, 400), (200, 2000), (5000, 100)]
+CUBIC = pm.basis.poly(3)
+
+
+def problem(n, p):
+    """The paper's sparse design with β = 0.4."""
+    rng = np.random.default_rng(n + p)
+    y, x = rng.normal(size=n), rng.normal(size=(n, p))
+    x[:, :10] += 0.4 * y[:, None]
+    return y, x
+
+
+def in_r(package, code, **values):
+    """A call of R code on values that are already in R; None if the package is missing."""
+    if live_versions(package) is None:
+        return None
+    r = robjects().r
+    scope = r["new.env"](parent=functions())
+    for name, value in values.items():
+        scope[name] = as_r(value)
+    return r["eval"](r["parse"](text=f"function() {{ {code}; NULL }}"), scope)
+
+
+def row(case, shape, ours, peer_name, peer, target):
+    times = []
+    for work in (ours, peer):
+        time.sleep(0.3)  # Lets the other side's BLAS threads go idle.
+        times.append(seconds(work) if work else np.nan)
+    ratio = times[1] / times[0]
+    verdict = "missing" if peer is None else "met" if ratio >= target else "missed"
+    return [
+        case,
+        "{:,} × {:,}".format(*shape),
+        1e3 * times[0],
+        peer_name,
+        1e3 * times[1],
+        ratio,
+        target,
+        verdict,
+    ]
+
+
+def ldr_call(y, x, structure, ndir=1):
+    f = pm.PFCModel(y, x, CUBIC).fit().basis_values.to_numpy()
+    return in_r(
+        "ldr",
+        f'runnable(ldr::pfc)(x, y, f, numdir = {ndir}, structure = "{structure}")',
+        x=x,
+        y=y,
+        f=f,
+    )
+
+
+def pfc_rows():
+    for shape, arrays, formula in (((100, 400), 200, 15), ((200, 2000), 3000, 200)):
+        y, x = problem(*shape)
+        peer = ldr_call(y, x, "iso")
+        df = pd.read_csv(
+            io.StringIO(pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(index=False))
+        )
+        yield row(
+            "isotropic, arrays",
+            shape,
+            lambda: pm.PFCModel(y, x, CUBIC, 1).fit(),
+            "ldr",
+            peer,
+            arrays,
+        )
+        yield row(
+            "isotropic, `y ~ .`",
+            shape,
+            lambda: pm.pfc("y ~ .", df, CUBIC, 1).fit(),
+            "ldr",
+            peer,
+            formula,
+        )
+    for name, short, shape, target in (
+        ("diagonal", "aniso", (100, 400), 300),
+        ("unstructured", "unstr", (5000, 100), 60),
+    ):
+        y, x = problem(*shape)
+        yield row(
+            f"{name}, arrays",
+            shape,
+            lambda: pm.PFCModel(y, x, CUBIC, 1, name).fit(),
+            "ldr",
+            ldr_call(y, x, short),
+            target,
+        )
+
+
+def inference_rows():
+    y, x = problem(100, 2000)
+    f = pm.PFCModel(y, x, CUBIC).fit().basis_values.to_numpy()
+    peer = in_r("ldr", "colnames(x) <- seq_len(ncol(x)); screen.pfc(x, f, cutoff = 1)", x=x, f=f)
+    yield row(
+        "fit and `screen()`",
+        x.shape,
+        lambda: pm.PFCModel(y, x, CUBIC, 1).fit().screen(),
+        "ldr",
+        peer,
+        200,
+    )
+    y, x = problem(100, 400)
+    one = ldr_call(y, x, "iso")
+    ten = one and (lambda: [one() for _ in range(10)])
+    yield row(
+        "1,000 bootstrap fits",
+        x.shape,
+        lambda: pm.PFCModel(y, x, CUBIC, 1).fit().bootstrap(1000),
+        "ldr, 10 fits",
+        ten,
+        1,
+    )
+
+
+def family_rows():
+    codes, x = groups(500, 20, 4)
+    labels = pd.Categorical(codes)
+    f = pm.PFCModel(labels, x).fit().basis_values.to_numpy()
+    covariances = "Sigmas = unname(lapply(split.data.frame(x, g), cov)), ns = as.vector(table(g))"
+    for name, model, code in (
+        ("LAD", lambda: pm.LADModel(labels, x, 2), "lad)(x, factor(g), nslices = 4"),
+        ("CORE", lambda: pm.COREModel(labels, x, 2), f"core)({covariances}"),
+        (
+            "envelope",
+            lambda: pm.PFCModel(labels, x, None, 2, "envelope"),
+            'pfc)(x, g, f, structure = "unstr2"',
+        ),
+    ):
+        peer = in_r("ldr", f"set.seed(1); runnable(ldr::{code}, numdir = 2)", x=x, g=codes, f=f)
+        yield row(f"{name}, d = 2", x.shape, lambda: model().fit(), "ldr", peer, 5)
+
+
+def glmnet_grid(y, x, alpha):
+    """The grid that glmnet chooses for itself, which stops early once the fit saturates."""
+    if live_versions("glmnet") is None:
+        return np.geomspace(1, 0.01, 100)
+    return np.array(robjects().r["glmnet"](as_r(x), as_r(y), alpha=alpha).rx2("lambda"))
+
+
+def ikpls_call(y, x, folds):
+    """The fastest of ikpls's algorithms for this shape."""
+    if find_spec("ikpls") is None:
+        return None
+    from ikpls.fast_cross_validation.numpy import PLS as FastPLS
+    from ikpls.numpy import PLS
+
+    def call(model, algorithm):
+        pls = model(algorithm=algorithm, center_X=True, center_Y=True, scale_X=False, scale_Y=False)
+
+        def work():
+            with redirect_stdout(io.StringIO()):
+                pls.cross_validate(
+                    x,
+                    y,
+                    10,
+                    folds,
+                    lambda truth, guess: ((guess - truth) ** 2).mean(axis=1),
+                    n_jobs=1,
+                    verbose=0,
+                )
+
+        return work
+
+    return min(
+        (call(model, algorithm) for model in (PLS, FastPLS) for algorithm in (1, 2)),
+        key=lambda work: seconds(work, 0.1),
+    )
+
+
+def tuned_rows():
+    for shape in SIZES:
+        y, x = problem(*shape)
+        folds = np.arange(len(y)) % 10 + 1
+        for name, model, alpha, target in (
+            ("LASSO", pm.LassoModel, 1, 2),
+            ("ridge", pm.RidgeModel, 0, 5),
+        ):
+            grid = glmnet_grid(y, x, alpha)
+            peer = in_r(
+                "glmnet",
+                f"cv.glmnet(x, y, alpha = {alpha}, lambda = grid, foldid = folds)",
+                x=x,
+                y=y,
+                grid=grid,
+                folds=folds,
+            )
+            penalties = grid / (1 if alpha else y.std())
+            yield row(
+                f"{name} CV",
+                shape,
+                lambda: model(y, x, penalties).fit(cv=folds),
+                "cv.glmnet",
+                peer,
+                target,
+            )
+        code = 'plsr(y ~ x, ncomp = 10, validation = "CV", segments = unname(split(seq_along(y), folds)))'
+        for name, peer, target in (
+            ("plsr", in_r("pls", code, x=x, y=y, folds=folds), 3),
+            ("ikpls", ikpls_call(y, x, folds), 2),
+        ):
+            yield row(
+                "PLS CV, 10 components",
+                shape,
+                lambda: pm.PLSModel(y, x, range(1, 11)).fit(cv=folds),
+                name,
+                peer,
+                target,
+            )
+        if shape == (100, 400):
+            peer = in_r("glmnet", "cv.glmnet(x, y, foldid = folds)", x=x, y=y, folds=folds)
+            yield row(
+                "sparse PFC CV",
+                shape,
+                lambda: pm.PFCModel(y, x).fit_regularized(cv=folds),
+                "cv.glmnet LASSO",
+                peer,
+                10,
+            )
+        if shape in ((100, 400), (200, 2000)):
+            peer = in_r(
+                "glmnet",
+                "for (a in 0:1) cv.glmnet(x, y, alpha = a, foldid = folds)",
+                x=x,
+                y=y,
+                folds=folds,
+            )
+            yield row(
+                "`fit_auto()`",
+                shape,
+                lambda: pm.PFCModel(y, x).fit_auto(cv=folds),
+                "cv.glmnet, both",
+                peer,
+                1,
+            )
+
+
+def one_pass_rows():
+    for shape in ((500, 100_000), (500_000, 100)):
+        y, x = problem(*shape)
+        for layout in "CF":
+            x = np.asarray(x, order=layout)
+            product, fit = seconds(lambda: y @ x), seconds(lambda: pm.PFCModel(y, x).fit().params)
+            tracemalloc.start()
+            pm.PFCModel(y, x).fit().params.sum()
+            share = 100 * tracemalloc.get_traced_memory()[1] / x.nbytes
+            tracemalloc.stop()
+            verdict = "met" if fit <= 5 * product and share < 10 else "missed"
+            yield [
+                "{:,} × {:,}".format(*shape),
+                layout,
+                1e3 * fit,
+                1e3 * product,
+                fit / product,
+                share,
+                verdict,
+            ]
+
+
+def time_limit_rows():
+    y, x = problem(100, 400)
+    yield [
+        "fit and `summary()` as text",
+        "100 × 400",
+        1e3 * seconds(lambda: str(pm.PFCModel(y, x).fit().summary())),
+        50,
+    ]
+    y, x = problem(200, 1000)
+    yield [
+        "`gpfc`, binary, cubic basis, d = 1",
+        "200 × 1,000",
+        1e3 * seconds(lambda: pm.GPFCModel(y, x > 0, CUBIC, 1).fit()),
+        2000,
+    ]
+    codes, x = groups(2000, 100, 4)
+    labels = pd.Categorical(codes)
+    for name, model in (
+        ("LAD", pm.LADModel(labels, x, 2)),
+        ("CORE", pm.COREModel(labels, x, 2)),
+        ("envelope", pm.PFCModel(labels, x, None, 2, "envelope")),
+    ):
+        yield [f"{name}, d = 2", "2,000 × 100", 1e3 * seconds(model.fit), ""]
+
+
+def tables():
+    columns = [
+        "n × p",
+        "layout",
+        "fit (ms)",
+        "`y @ X` (ms)",
+        "ratio",
+        "extra memory (% of X)",
+        "5× and 10%",
+    ]
+    yield "one pass", pd.DataFrame(one_pass_rows(), columns=columns)
+    rows = [*pfc_rows(), *inference_rows(), *family_rows(), *tuned_rows()]
+    yield (
+        "peers",
+        pd.DataFrame(
+            rows,
+            columns=[
+                "case",
+                "n × p",
+                "ours (ms)",
+                "peer",
+                "peer (ms)",
+                "times faster",
+                "target",
+                "",
+            ],
+        ),
+    )
+    yield (
+        "time limits",
+        pd.DataFrame(time_limit_rows(), columns=["case", "n × p", "ms", "target (ms)"]),
+    )
