@@ -2,7 +2,7 @@
 
 An estimate is a smooth function of second moments. Its derivative along one row's contribution
 to them is that row's influence, and the variance of the influences is the estimate's variance
-whatever the true Δ is. Rows are inflated by 1/(1 − leverage), as in HC3.
+whatever the true Δ is. Rows are inflated for their leverage, as in HC2 and HC3.
 """
 
 from collections.abc import Iterator
@@ -65,6 +65,14 @@ def standard_errors(data: Data, fit: PFCFit, structure: str, triangle: Array) ->
     unit = 1.0 if structure == "isotropic" else fit.delta.variances[fit.varies]
     noise = (gamma**2 / unit).sum(axis=1) / (fit.gamma[fit.varies].T ** 2 / unit).sum(axis=1)
     vague = np.where(np.logical_or.accumulate(~(noise <= _MOST_NOISE)), np.nan, 1.0)[:, None]
+    # Noise lengthens a vector, which biases its length β up and its unit-length entries down.
+    # The bias grows with p/n, and is counted as error.
+    stretch, direction_stretch = (
+        np.square(own).sum(axis=1, keepdims=True) / 2 for own in (gamma, directions)
+    )
+    gamma = np.hypot(gamma, stretch * fit.gamma[fit.varies].T)
+    beta = np.hypot(beta, stretch * (fit.beta @ to_user))
+    directions = np.hypot(directions, direction_stretch * fit.directions[fit.varies].T)
 
     def full(values: Array) -> Array:
         return np.where(fit.varies[:, None], embed(values.T, fit.varies), np.nan)
@@ -142,21 +150,23 @@ def _influences(data: Data, fit: PFCFit, structure: str) -> Iterator[_Block]:
             turn = np.linalg.solve(feedback.T, flat.T).T.reshape(turn.shape)
             by_variances = direct - turn.reshape(len(x), -1) @ echo
         by_loadings = f[:, :d, None] * x[:, None] + _times(turn, slopes)
-        leverage = 1 + np.square(f).sum(axis=1)
+        weights = data.frequencies[rows]
+        on_basis = 1 + np.square(f).sum(axis=1)
+        scale = forward = np.sqrt(weights) / (n * _left(on_basis, weights, n))
         if structure == "unstructured":
             by_directions = precision(by_loadings - z[:, :, None] * x[:, None])
-            leverage = 1 + (precision(x) * x).sum(axis=1)
-            if f.shape[1] > 1:
-                leverage = np.maximum(leverage, 1 + np.square(f).sum(axis=1))
+            # These directions are a regression on all of x, where HC3 would be far too wide.
+            beyond_first = np.square(f[:, 1:]).sum(axis=1)
+            on_x = 1 + (precision(x) * x).sum(axis=1)
+            forward = np.sqrt(weights / _left(on_x, weights, n)) / (
+                n * _left(beyond_first, weights, n)
+            )
         elif structure == "diagonal":
             by_directions = precision(by_loadings - by_variances[:, None] * directions)
         else:
             by_directions = precision(by_loadings)
-        weights = data.frequencies[rows]
-        scale = np.sqrt(weights) / np.maximum(n - leverage * np.minimum(weights, 1), 1e-3 * n)
-        for array in (by_loadings, by_directions, turn):
-            array *= scale[:, None, None]
-        e = e * scale[:, None]
+        by_loadings, turn = by_loadings * scale[:, None, None], turn * scale[:, None, None]
+        by_directions, e = by_directions * forward[:, None, None], e * forward[:, None]
 
         # The regression of the response on the scores.
         through = coefficients.T @ by_directions
@@ -177,6 +187,11 @@ def _influences(data: Data, fit: PFCFit, structure: str) -> Iterator[_Block]:
             beta=stretch @ triangle @ axes[:, :d].T + triangle @ turn @ axes.T,
             directions=(by_directions - along * directions) / lengths,
         )
+
+
+def _left(distance: Array, weights: Array, n: float) -> Array:
+    """1 − leverage, for one repeat of a row at this squared distance from the centre."""
+    return np.maximum(1 - distance * np.minimum(weights, 1) / n, 1e-3)
 
 
 def _times(stack: Array, matrix: Array) -> Array:

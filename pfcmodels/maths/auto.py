@@ -26,7 +26,8 @@ from .tuning import factor_counts, leading_axes, shrinkage_errors
 
 _NESTED_BASES = (Linear(), Polynomial(2), Polynomial(3), Spline(5))
 """Each spans those before it, so one set of held-out predictions serves them all."""
-_TARGETS = {"identity": 0, "total": 4}
+_TARGETS = {"identity": (0,), "total": (0, 1, 2, 3, 5, 9)}
+"""For each target of a shrunk Δ, the numbers of relevance updates to try."""
 _TEMPERATURE = 12.0
 """A candidate whose n·log(error) is higher by this much has 1/e of the vote."""
 _COMPLEXITY = 2.0

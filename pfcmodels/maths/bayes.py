@@ -51,7 +51,7 @@ def shrink(z: Array) -> tuple[Array, Array]:
     """E(θ | z) and P(θ ≠ 0 | z)."""
     centres, counts = _binned(z)
     shares = np.geomspace(min(1 / len(z), 0.2), 1, 10)
-    share_weights = np.log(np.append(np.full(9, 1 / 12), 1 / 4))
+    share_weights = np.log(np.append(np.full(9, 1 / 18), 1 / 2))
     families = [
         _centred(z, shares, share_weights),
         _shifted(z, centres, counts, shares, share_weights),
@@ -59,7 +59,7 @@ def shrink(z: Array) -> tuple[Array, Array]:
     priors = _Priors(*map(np.hstack, zip(*(vars(f).values() for f in families), strict=True)))
     log_evidence = priors.log_weight + priors.posterior(centres)[0] @ counts
     # The last candidate says that no predictor is active.
-    evidence = softmax(np.append(log_evidence, -counts @ centres**2 / 2))[:-1]
+    evidence = softmax(np.append(log_evidence, np.log(1 / 4) - counts @ centres**2 / 2))[:-1]
     best = np.argsort(-evidence)[: max(100_000 // len(z), 24)]
     best = best[evidence[best] >= 1e-5 * evidence[best[0]]]
     priors, weights = priors.take(best), evidence[best] * evidence.sum() / evidence[best].sum()

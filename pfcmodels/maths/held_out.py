@@ -4,9 +4,10 @@ Fits to different folds have different axes, but they predict the same f. Those 
 therefore the common ground on which candidates are compared and links are learned.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -79,10 +80,12 @@ class Validation:
         folds = map_threads(predict, self.plan.folds, self.plan.n_jobs, whole.size)
         return [self._gathered(pieces) for pieces in zip(*folds, strict=True)]
 
-    def shrunk_paths(self, steps: dict[str, int], penalties: Array) -> list[ShrunkPath]:
-        """A path for each target in `steps`, after 0, 1, … and up to so many relevance updates."""
+    def shrunk_paths(
+        self, steps: Mapping[str, Sequence[int]], penalties: Array
+    ) -> list[ShrunkPath]:
+        """A path for each target in `steps`, after each listed number of relevance updates."""
         r = self.data.f.shape[1]
-        labels = [(target, k) for target, most in steps.items() for k in range(most + 1)]
+        labels = [(target, k) for target, counts in steps.items() for k in counts]
 
         def predict(training: Training) -> list[Array]:
             rows = training.test_x[np.isin(training.test, self.rows)]
@@ -90,8 +93,9 @@ class Validation:
                 scaled.predicted(rows, penalties)[..., :r]
                 if len(training.test)
                 else scaled.explained(penalties)[:, :r, :r]
-                for target, most in steps.items()
-                for _, scaled in zip(range(most + 1), scalings(training, r, target), strict=False)
+                for target, counts in steps.items()
+                for k, scaled in enumerate(islice(scalings(training, r, target), counts[-1] + 1))
+                if k in counts
             ]
 
         sets = trainings(self.data, with_response(self.data), self.plan.folds)

@@ -26,8 +26,11 @@ class SmoothRule(Rule):
     linear: LinearRule
     frame: Array
     """Takes scores to the coordinates in which distances are measured."""
+    box: Array
+    """The least and greatest coordinates seen. Outside them the correction stays as at the edge."""
     knots: Array
-    knot_weights: Array
+    coefficients: Array
+    """Of the knots, and then of the coordinates."""
     low: Array
     high: Array
     margin: float
@@ -38,10 +41,11 @@ class SmoothRule(Rule):
         scores = scores.clip(-1e100, 1e100)
         values = self.linear(scores)
         for rows in spans(len(scores), 1024):
-            values[rows] += _kernel(scores[rows] @ self.frame, self.knots) @ self.knot_weights
-        return self._finish(values)
+            points = (scores[rows] @ self.frame).clip(*self.box)
+            values[rows] += np.hstack([_kernel(points, self.knots), points]) @ self.coefficients
+        return self.finish(values)
 
-    def _finish(self, values: Array) -> Array:
+    def finish(self, values: Array) -> Array:
         if self.classifier is not None:
             return self.classifier(values[:, 1:])
         inside = values.clip(self.low - self.margin, self.high + self.margin)
@@ -52,58 +56,79 @@ def smooth_rule(scores: Array, frame: Array, prior: LinearRule, data: Data) -> t
     """The link, and its leave-one-out predictions for these rows."""
     n, shares = data.n, data.frequencies / data.n
     centre = shares @ scores
-    spread = np.sqrt(shares @ np.square((scores - centre) @ frame).sum(axis=1))
-    if not spread > 0:
+    remoteness = np.square((scores - centre) @ frame).sum(axis=1)
+    if not remoteness.any():
         return prior, prior(scores)
-    frame = frame / spread
+    frame = frame / np.sqrt(shares @ remoteness)
     points, d = scores @ frame, frame.shape[1]
     knots = _spread_out(points, centre @ frame, int(min(n // 2, 10 * d + 2 * d * d, _MAX_KNOTS)))
     values, vectors = np.linalg.eigh(_kernel(knots, knots))
     to_features = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
     features = np.hstack([_kernel(points, knots) @ to_features, points])
     residuals = data.targets - prior(scores)
-    origin, level = shares @ features, shares @ residuals
-    coefficients, errors = _averaged_ridge(features - origin, residuals - level, data)
+    precision = np.ones(len(scores))
+    for _ in range(2):
+        origin, level = (shares * precision) @ features, (shares * precision) @ residuals
+        slopes, errors = _averaged_ridge(features - origin, residuals - level, precision, data)
+        precision = _precision(np.square(errors).sum(axis=1), remoteness, shares)
+        if np.ptp(precision) == 0:
+            break
 
-    curved, straight = coefficients[:-d], coefficients[-d:]
-    linear = LinearRule(
-        prior.intercept + level - origin @ coefficients, prior.slopes + frame @ straight
-    )
     low, high = data.targets.min(axis=0), data.targets.max(axis=0)
     # The closer the fit, the further it is trusted beyond the responses that were seen.
     variance = shares @ np.square(data.targets - shares @ data.targets).sum(axis=1)
-    closeness = np.log10(
-        variance / np.clip(shares @ np.square(errors).sum(axis=1), 1e-16 * variance, variance)
+    unexplained = np.clip(shares @ np.square(errors).sum(axis=1) / variance, 1e-16, 1)
+    rule = SmoothRule(
+        linear=LinearRule(prior.intercept + level - origin @ slopes, prior.slopes),
+        frame=frame,
+        box=np.array([points.min(axis=0), points.max(axis=0)]),
+        knots=knots,
+        coefficients=np.vstack([to_features @ slopes[:-d], slopes[-d:]]),
+        low=low,
+        high=high,
+        margin=float((high - low).max() * 0.1 * (1 - np.log10(unexplained))),
+        classifier=None,
     )
-    margin = float((high - low).max() * (0.1 + 0.1 * closeness))
-    rule = SmoothRule(linear, frame, knots, to_features @ curved, low, high, margin, None)
     held_out = data.targets - errors
     if data.nclasses:
         # Smoothed indicators are not probabilities; discriminant analysis on them gives some.
-        rule = replace(rule, classifier=refitted_inverse_rule(held_out[:, 1:], by_class(data)))
-    return rule, rule._finish(held_out)
+        by_class = replace(data, f=data.targets[:, 1:])
+        rule = replace(rule, classifier=refitted_inverse_rule(held_out[:, 1:], by_class))
+    return rule, rule.finish(held_out)
 
 
-def by_class(data: Data) -> Data:
-    return replace(data, f=data.targets[:, 1:])
+def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:
+    """Relative weights, with mean 1, for errors whose variance may grow away from the centre.
+
+    With equal weights the link would bend to pass through a few remote, noisy rows.
+    """
+    centred = remoteness / (shares @ remoteness) - 1
+    scale = (shares @ squares) * (shares @ centred**2)
+    growth = np.clip(shares @ (squares * centred) / scale, 0, 0.5) if scale > 0 else 0.0
+    precision = 1 / (1 + growth * centred)
+    return precision / (shares @ precision)
 
 
-def _averaged_ridge(features: Array, residuals: Array, data: Data) -> tuple[Array, Array]:
+def _averaged_ridge(
+    features: Array, residuals: Array, precision: Array, data: Data
+) -> tuple[Array, Array]:
     """Ridge coefficients and leave-one-out errors, averaged over penalties by their evidence."""
-    n, outputs = data.n, max(data.nclasses - 1, 1)
-    values, vectors = np.linalg.eigh(weighted_cross(features, features, data.weights))
+    n, outputs, weights = data.n, max(data.nclasses - 1, 1), data.frequencies * precision
+    values, vectors = np.linalg.eigh(weighted_cross(features, features, weights))
     values, rotated = values.clip(0), features @ vectors
-    along = weighted_cross(rotated, residuals, data.weights)
+    along = weighted_cross(rotated, residuals, weights)
     inverse = 1 / (values + _PENALTIES[:, None])
-    total = weighted_mean(np.square(residuals).sum(axis=1), data.weights) + np.finfo(float).tiny
+    total = weighted_mean(np.square(residuals).sum(axis=1), weights) + np.finfo(float).tiny
     left = np.maximum(1 - inverse @ np.square(along).sum(axis=1) / total, 1e-16)
     deviance = (n - 1) * np.log(left) + np.log1p(values / _PENALTIES[:, None]).sum(axis=1)
     evidence = softmax(-outputs * deviance / 2)
     errors = np.zeros(residuals.shape)
-    leverages = (1 + inverse @ np.square(rotated.T)) * np.minimum(data.frequencies, 1) / n
-    for k in np.flatnonzero(evidence > 1e-12):
-        fitted = rotated @ (along * inverse[k, :, None])
-        errors += (residuals - fitted) * (evidence[k] / np.maximum(1 - leverages[k], 1e-9))[:, None]
+    one_row = np.minimum(data.frequencies, 1) * precision / n
+    for k in np.flatnonzero(evidence > 1e-9):
+        kept = np.maximum(1 - (1 + np.square(rotated) @ inverse[k]) * one_row, 1e-9)
+        errors += (residuals - rotated @ (along * inverse[k, :, None])) * (evidence[k] / kept)[
+            :, None
+        ]
     return vectors @ (along * (evidence @ inverse)[:, None]), errors
 
 

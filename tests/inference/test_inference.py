@@ -37,11 +37,11 @@ def test_standard_errors_are_the_infinitesimal_jackknife(structure, ndir):
         close(errors, np.sqrt(1e9 * np.square(derivatives).sum(axis=0)), 1e-5)
 
 
-def test_linear_unstructured_errors_are_hc3():
+def test_linear_unstructured_errors_are_hc2():
     y, x = arrays()
     res, ols = (
         pm.PFCModel(y, x, structure="unstructured").fit(),
-        sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3", use_t=True),
+        sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC2", use_t=True),
     )
     for name in ("bse", "tvalues", "pvalues"):
         close(getattr(res, name), getattr(ols, name))
