@@ -65,14 +65,9 @@ def standard_errors(data: Data, fit: PFCFit, structure: str, triangle: Array) ->
     unit = 1.0 if structure == "isotropic" else fit.delta.variances[fit.varies]
     noise = (gamma**2 / unit).sum(axis=1) / (fit.gamma[fit.varies].T ** 2 / unit).sum(axis=1)
     vague = np.where(np.logical_or.accumulate(~(noise <= _MOST_NOISE)), np.nan, 1.0)[:, None]
-    # Noise lengthens a vector, which biases its length β up and its unit-length entries down.
-    # The bias grows with p/n, and is counted as error.
-    stretch, direction_stretch = (
-        np.square(own).sum(axis=1, keepdims=True) / 2 for own in (gamma, directions)
-    )
-    gamma = np.hypot(gamma, stretch * fit.gamma[fit.varies].T)
-    beta = np.hypot(beta, stretch * (fit.beta @ to_user))
-    directions = np.hypot(directions, direction_stretch * fit.directions[fit.varies].T)
+    beta = np.hypot(beta, np.square(gamma).sum(axis=1, keepdims=True) / 2 * (fit.beta @ to_user))
+    gamma = _unit_vector_errors(gamma, fit.gamma[fit.varies].T)
+    directions = _unit_vector_errors(directions, fit.directions[fit.varies].T)
 
     def full(values: Array) -> Array:
         return np.where(fit.varies[:, None], embed(values.T, fit.varies), np.nan)
@@ -82,6 +77,14 @@ def standard_errors(data: Data, fit: PFCFit, structure: str, triangle: Array) ->
     return StandardErrors(
         params, data.n - used - 1, full(gamma * vague), beta * vague, full(directions * vague)
     )
+
+
+def _unit_vector_errors(errors: Array, estimates: Array) -> Array:
+    """Noise lengthens a vector. That biases its length β up, and shrinks its unit-length entries
+    along with their errors. Both effects grow with p/n, and both are counted.
+    """
+    noise = np.square(errors).sum(axis=1, keepdims=True)
+    return np.hypot(errors * np.sqrt(1 + noise), noise / 2 * estimates)
 
 
 def centred_covariance(data: Data, fit: PFCFit, structure: str) -> Array:

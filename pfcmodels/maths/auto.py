@@ -16,7 +16,7 @@ from .estimate import Settings, estimate
 from .factor import factor_fits
 from .folds import Plan
 from .held_out import HeldOut, ShrunkPath, Validation
-from .linalg import softmax, weighted_cross
+from .linalg import softmax, thin_svd, weighted_cross
 from .parallel import one_blas_thread
 from .record import Array, Record
 from .rules import LinearRule
@@ -198,7 +198,7 @@ def _refitted(
             lambda rows: [estimate(rows, s) for s in choices], space.data
         )
     for settings, predicted in zip(choices, predictions, strict=True):
-        yield _Candidate(space, settings, predicted, np.linalg.svd(predicted, False)[2][:ndir])
+        yield _Candidate(space, settings, predicted, thin_svd(predicted)[2][:ndir])
 
 
 def _predict(candidate: _Candidate, method: str) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from .covariance import Covariance
 from .data import Data
+from .linalg import thin_svd
 from .pfc import PFCFit, isotropic_variance, maximum, mean_parameters
 from .training import trainings
 
@@ -12,7 +13,7 @@ def principal_components(data: Data, ndirs: list[int]) -> list[PFCFit]:
     """The fit for each dimension. β is left empty: its columns are the rows' own scores."""
     m = data.moments_at_hand()
     training = next(trainings(data, data.targets, None))
-    axes, lengths, _ = np.linalg.svd(training.x.T, full_matrices=False)
+    axes, lengths, _ = thin_svd(training.x.T)
     p, fits = int(m.varies.sum()), []
     for ndir in ndirs:
         gamma, eigenvalues = axes[:, :ndir] * m.varies[:, None], lengths[:ndir] ** 2

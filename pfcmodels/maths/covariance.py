@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .checks import require_memory
+from .linalg import thin_svd
 from .record import Array, Record
 
 
@@ -38,7 +39,7 @@ class Covariance(Record):
     def _spectrum(self) -> tuple[Array, Array, Array]:
         """For Woodbury's identity, which needs a positive diagonal."""
         scale = np.sqrt(self.diagonal)[:, None]
-        axes, lengths, _ = np.linalg.svd(self.factor / scale, full_matrices=False)
+        axes, lengths, _ = thin_svd(self.factor / scale)
         return scale, axes, lengths**2
 
     def solve(self, vectors: Array) -> Array:

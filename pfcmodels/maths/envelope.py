@@ -4,7 +4,7 @@ import numpy as np
 
 from .covariance import Covariance
 from .grassmann import LogDeterminants, best_subspace
-from .linalg import descending_eigh, solve_upper, triangular_root
+from .linalg import descending_eigh, solve_upper, thin_svd, triangular_root
 from .moments import Moments
 from .pfc import PFCFit, assemble, canonical, covariance_root, maximum, require_rows
 from .record import Array
@@ -25,7 +25,7 @@ def envelope(m: Moments, ndir: int, starts: int, seed: int | None) -> PFCFit:
     objective, root = envelope_objective(m)
     slopes, p = m.active.slopes, len(root)
     guides = [
-        np.linalg.svd(slopes.T, full_matrices=False)[0],
+        thin_svd(slopes.T)[0],
         solve_upper(root, canonical(m, root)[0]),
         np.linalg.svd(root)[2].T,
     ]

@@ -1,7 +1,7 @@
 """Small decompositions that tolerate rank deficiency and any units."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, svd
 
 from .parallel import one_blas_thread
 from .record import Array
@@ -23,6 +23,14 @@ def unit_columns(a: Array) -> Array:
 def descending_eigh(symmetric: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(symmetric)
     return values[..., ::-1], vectors[..., ::-1]
+
+
+def thin_svd(a: Array) -> tuple[Array, Array, Array]:
+    try:
+        return np.linalg.svd(a, full_matrices=False)
+    except np.linalg.LinAlgError:
+        # LAPACK's fast driver fails on a few ordinary matrices; its older one does not.
+        return svd(a, full_matrices=False, lapack_driver="gesvd")
 
 
 def whitener(covariance: Array) -> Array:

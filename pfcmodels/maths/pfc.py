@@ -11,7 +11,7 @@ import numpy as np
 
 from .checks import ColumnError
 from .covariance import Covariance
-from .linalg import column_squares, descending_eigh, solve_upper, unit_columns
+from .linalg import column_squares, descending_eigh, solve_upper, thin_svd, unit_columns
 from .moments import Moments
 from .record import Array, Record
 
@@ -152,7 +152,7 @@ def fitted_axes(slopes: Array) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of slopes·slopes′, without squaring the condition number."""
     if len(slopes) == 1:
         return slopes[0] @ slopes.T, np.ones((1, 1))
-    _, lengths, axes = np.linalg.svd(slopes.T, full_matrices=False)
+    _, lengths, axes = thin_svd(slopes.T)
     return lengths**2, axes.T
 
 
@@ -259,7 +259,7 @@ def covariance_root(m: Moments, remedy: str = f"use {_FOR_COLLINEAR}") -> Array:
 def canonical(m: Moments, root: Array) -> tuple[Array, Array, Array]:
     """Whitened directions, correlations and basis axes of the canonical analysis of x and f."""
     whitened = solve_upper(root, m.active.slopes.T, transposed=True)
-    vectors, correlations, axes = np.linalg.svd(whitened, full_matrices=False)
+    vectors, correlations, axes = thin_svd(whitened)
     if 1 - correlations[0] ** 2 <= _EXACT:
         weights = solve_upper(root, vectors[:, 0]) * np.sqrt(m.active.variances)
         raise _determined(m, np.abs(weights).argmax())

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from .data import Data
 from .estimate import TUNED_STRUCTURES, Settings, estimate
 from .folds import Plan, Tuning
 from .held_out import HeldOut, Validation
-from .linalg import weighted_cross, weighted_mean, whitener
+from .linalg import thin_svd, weighted_cross, weighted_mean, whitener
 from .pfc import PFCFit
 from .record import Array, Record
 from .rules import (
@@ -45,7 +43,7 @@ def link(
     Scores z predict f as z @ to_basis. `prior` predicts the response from f; without it the
     linear rule is the regression on the held-out scores.
     """
-    frame, lengths, axes = np.linalg.svd(to_basis, full_matrices=False)
+    frame, lengths, axes = thin_svd(to_basis)
     kept = lengths > 1e-14 * lengths.max(initial=0)
     scores = predicted @ (axes[kept].T / lengths[kept]) @ frame[:, kept].T
     rule: Rule

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .linalg import thin_svd
 from .record import Array
 
 
@@ -18,7 +19,7 @@ class Spectrum:
         # Centred rows always leave one zero.
         smallest = values[min(int(wide), len(values) - 1)]
         if smallest + least_penalty < 1e-7 * values[-1]:
-            vectors, lengths, _ = np.linalg.svd(z.T, full_matrices=False)
+            vectors, lengths, _ = thin_svd(z.T)
             values, wide, floor = lengths**2, False, (1e-15 * max(z.shape) * lengths[0]) ** 2
             self.coordinates = (z @ vectors).T @ f
         else:

@@ -10,7 +10,7 @@ from .estimate import Settings, estimate
 from .factor import factor_fits
 from .folds import Plan, Tuning, mean_loss
 from .held_out import HeldOut, ShrunkPath, Validation
-from .linalg import descending_eigh
+from .linalg import descending_eigh, thin_svd
 from .parallel import map_threads
 from .record import Array
 from .rows import project
@@ -90,7 +90,7 @@ def solve_factor(
             link(
                 method,
                 predicted,
-                np.linalg.svd(predicted, False)[2][:ndir],
+                thin_svd(predicted)[2][:ndir],
                 None,
                 validation.responses,
             )

@@ -106,6 +106,26 @@ def test_shrunk_delta_is_the_stated_mixture(shape):
     assert "AIC" not in res.summary().as_text()
 
 
+def test_a_failure_of_the_fast_svd_driver_changes_nothing(monkeypatch):
+    def fail(*_, **__):
+        raise np.linalg.LinAlgError("SVD did not converge")
+
+    model = pm.PFCModel(*arrays(30, 70), structure="shrunk")
+    expected = model.fit().params
+    monkeypatch.setattr(np.linalg, "svd", fail)
+    close(model.fit().params, expected)
+
+
+def test_smooth_link_stays_sensible_beyond_heavy_tailed_data():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.lognormal(size=(150, 1)) * rng.lognormal(0, 0.4, (150, 5))
+        y = x.sum(axis=1) * rng.lognormal(0, 0.3, 150)
+        assert pm.PFCModel(y, x).fit().predict(3 * x.max(axis=0), "smooth")[0] > np.quantile(
+            y, 0.95
+        )
+
+
 def test_shrunk_runs_from_unstructured_to_diagonal():
     y, x = arrays()
     for shrinkage, limit in ((1e-10, "unstructured"), (1 - 1e-10, "diagonal")):
