@@ -1,5 +1,6 @@
 """A bridge to R through rpy2. Names and values cross as data, never as R source."""
 
+import os
 from functools import cache
 from typing import Any
 
@@ -64,6 +65,7 @@ list(
 @cache
 def robjects() -> Any:
     """rpy2's high-level interface, or an error that says what to install."""
+    before = os.environ.get("LD_LIBRARY_PATH", "")
     try:
         from rpy2 import robjects
     except Exception as error:  # Without R, rpy2 fails in many ways besides ImportError.
@@ -71,6 +73,9 @@ def robjects() -> Any:
             "pfcmodels.r needs R and rpy2. Install R (on Debian: apt install r-base-dev), then "
             f"pip install rpy2; with R older than 4.5, pip install 'rpy2<3.6'. ({error})"
         ) from error
+    finally:
+        # rpy2 extends this path, which can make worker processes load another libpython.
+        os.environ["LD_LIBRARY_PATH"] = before
     return robjects
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .data import Data
-from .linalg import softmax, weighted_cross, weighted_mean, whitener
+from .linalg import reciprocal, softmax, weighted_cross, weighted_mean, whitener
 from .pfc import PFCFit
 from .record import Array, Record
 from .rows import TILE, spans
@@ -76,12 +76,19 @@ def regress_on_basis(scores: Array, data: Data) -> tuple[Array, Array]:
     return fitted, weighted_cross(scores - fitted, scores - fitted, data.weights)
 
 
-def refitted_inverse_rule(scores: Array, data: Data) -> InverseRule:
-    """The inverse rule of the scores' own regression on the basis."""
-    fitted, noise = regress_on_basis(scores, data)
-    centred = fitted - weighted_mean(fitted, data.weights)
+def calibrated_inverse_rule(scores: Array, expected: Array, data: Data) -> InverseRule:
+    """The inverse rule for held-out scores, whose means are in proportion to `expected`.
+
+    Only a scale and a variance are learned for each direction. Free means and covariances would
+    overfit when classes are small.
+    """
+    level = weighted_mean(scores, data.weights)
+    expected = expected - weighted_mean(expected, data.weights)
+    strength = weighted_mean(expected**2, data.weights)
+    scale = weighted_mean(expected * (scores - level), data.weights).clip(0) * reciprocal(strength)
+    noise = weighted_mean(np.square(scores - level - scale * expected), data.weights)
     # Scores that separate the responses exactly would otherwise have no spread to whiten.
-    return normal_rule(fitted, noise + 1e-9 * weighted_cross(centred, centred, data.weights), data)
+    return normal_rule(level + scale * expected, np.diag(noise + 1e-9 * scale**2 * strength), data)
 
 
 def normal_rule(centres: Array, covariance: Array, data: Data) -> InverseRule:

@@ -5,8 +5,6 @@ linear term). The size of the correction is averaged over by marginal likelihood
 evidence of curvature the link is the linear rule.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -14,7 +12,7 @@ from .data import Data
 from .linalg import softmax, weighted_cross, weighted_mean
 from .record import Array
 from .rows import spans
-from .rules import InverseRule, LinearRule, Rule, refitted_inverse_rule
+from .rules import Rule
 
 _LENGTH_SCALE = 4.0
 """In standard deviations of the scores."""
@@ -23,7 +21,8 @@ _MAX_KNOTS = 80
 
 
 class SmoothRule(Rule):
-    linear: LinearRule
+    prior: Rule
+    level: Array
     frame: Array
     """Takes scores to the coordinates in which distances are measured."""
     box: Array
@@ -35,25 +34,29 @@ class SmoothRule(Rule):
     high: Array
     margin: float
     """Predictions are exact up to this far outside [low, high], and never twice as far."""
-    classifier: InverseRule | None
 
     def __call__(self, scores: Array) -> Array:
         scores = scores.clip(-1e100, 1e100)
-        values = self.linear(scores)
+        values = self.prior(scores) + self.level
         for rows in spans(len(scores), 1024):
             points = (scores[rows] @ self.frame).clip(*self.box)
             values[rows] += np.hstack([_kernel(points, self.knots), points]) @ self.coefficients
         return self.finish(values)
 
     def finish(self, values: Array) -> Array:
-        if self.classifier is not None:
-            return self.classifier(values[:, 1:])
+        if values.shape[1] > 1:
+            positive = values.clip(1e-9)
+            return positive / positive.sum(axis=1, keepdims=True)
         inside = values.clip(self.low - self.margin, self.high + self.margin)
         return inside + self.margin * np.tanh((values - inside) / self.margin)
 
 
-def smooth_rule(scores: Array, frame: Array, prior: LinearRule, data: Data) -> tuple[Rule, Array]:
-    """The link, and its leave-one-out predictions for these rows."""
+def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[Rule, Array]:
+    """The link, and its leave-one-out predictions for these rows.
+
+    For classes, `prior` gives probabilities and the correction is to those. Nothing may be
+    refitted to leave-one-out predictions: each holds a faint trace of its own row's response.
+    """
     n, shares = data.n, data.frequencies / data.n
     centre = shares @ scores
     remoteness = np.square((scores - centre) @ frame).sum(axis=1)
@@ -79,7 +82,8 @@ def smooth_rule(scores: Array, frame: Array, prior: LinearRule, data: Data) -> t
     variance = shares @ np.square(data.targets - shares @ data.targets).sum(axis=1)
     unexplained = np.clip(shares @ np.square(errors).sum(axis=1) / variance, 1e-16, 1)
     rule = SmoothRule(
-        linear=LinearRule(prior.intercept + level - origin @ slopes, prior.slopes),
+        prior=prior,
+        level=level - origin @ slopes,
         frame=frame,
         box=np.array([points.min(axis=0), points.max(axis=0)]),
         knots=knots,
@@ -87,14 +91,8 @@ def smooth_rule(scores: Array, frame: Array, prior: LinearRule, data: Data) -> t
         low=low,
         high=high,
         margin=float((high - low).max() * 0.1 * (1 - np.log10(unexplained))),
-        classifier=None,
     )
-    held_out = data.targets - errors
-    if data.nclasses:
-        # Smoothed indicators are not probabilities; discriminant analysis on them gives some.
-        by_class = replace(data, f=data.targets[:, 1:])
-        rule = replace(rule, classifier=refitted_inverse_rule(held_out[:, 1:], by_class))
-    return rule, rule.finish(held_out)
+    return rule, rule.finish(data.targets - errors)
 
 
 def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:

@@ -1,6 +1,7 @@
 """A PFC fit with what its prediction rules need, and the building of those rules."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .data import Data
 from .estimate import TUNED_STRUCTURES, Settings, estimate
@@ -13,10 +14,11 @@ from .rules import (
     LinearRule,
     Rule,
     basis_predictor,
+    calibrated_inverse_rule,
     implied_inverse_rule,
     least_squares_rule,
     normal_rule,
-    refitted_inverse_rule,
+    regress_on_basis,
 )
 from .smooth import smooth_rule
 
@@ -47,14 +49,13 @@ def link(
     kept = lengths > 1e-14 * lengths.max(initial=0)
     scores = predicted @ (axes[kept].T / lengths[kept]) @ frame[:, kept].T
     rule: Rule
-    if method == "inverse":
-        rule = refitted_inverse_rule(scores, responses)
-        return rule, rule(scores)
-    if prior is None:
+    if method == "inverse" or (method == "smooth" and responses.nclasses):
+        rule = calibrated_inverse_rule(scores, responses.f @ to_basis.T, responses)
+    elif prior is None:
         rule = least_squares_rule(scores, responses)
     else:
         rule = LinearRule(prior.intercept, to_basis @ prior.slopes)
-    if method == "linear":
+    if method != "smooth":
         return rule, rule(scores)
     return smooth_rule(scores, frame * lengths, rule, responses)
 
@@ -111,4 +112,7 @@ def smooth_on(scores: Array, data: Data) -> Rule:
     scores, data = scores[rows], data.responses(rows)
     centred = scores - weighted_mean(scores, data.weights)
     frame = whitener(weighted_cross(centred, centred, data.weights))
-    return smooth_rule(scores, frame, least_squares_rule(scores, data), data)[0]
+    prior: Rule = least_squares_rule(scores, data)
+    if data.nclasses:
+        prior = normal_rule(*regress_on_basis(scores, replace(data, f=data.targets)), data)
+    return smooth_rule(scores, frame, prior, data)[0]

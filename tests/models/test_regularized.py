@@ -215,6 +215,22 @@ def test_auto_keeps_what_was_given(df, structure):
     assert (str(res.model.basis), res.ndir, res.structure) == ("slices(4)", 2, structure)
 
 
+@pytest.mark.parametrize("nclasses", [0, 2, 6])
+def test_no_candidate_of_auto_finds_signal_in_noise(nclasses):
+    rng = np.random.default_rng(0)
+    y = (
+        (np.arange(180) % nclasses).astype(str).astype(object) + "th"
+        if nclasses
+        else rng.normal(size=180)
+    )
+    chance = 1 - 1 / nclasses if nclasses else y.var()
+    for p in (8, 300):
+        assert (
+            pm.PFCModel(y, rng.normal(size=(180, p))).fit_auto().selection["error"].min()
+            > 0.88 * chance
+        )
+
+
 def test_auto_classifies_with_a_rare_class():
     wine = pm.datasets.wine()
     train, test = wine.iloc[::2].copy(), wine.iloc[1::2]

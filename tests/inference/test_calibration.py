@@ -1,0 +1,44 @@
+"""A quick version of benchmarks/calibration.py. The limits allow for its few runs."""
+
+import pytest
+
+from benchmarks import calibration as c
+
+
+@pytest.mark.parametrize(
+    ("trial", "options"),
+    [
+        (c.dimension, {"structure": "unstructured", "noise": "unstructured", "p": 80, "ndir": 0}),
+        (c.dimension, {"structure": "isotropic", "noise": "unstructured", "p": 20, "ndir": 0}),
+        (c.dimension, {"structure": "diagonal", "noise": "diagonal", "p": 150, "ndir": 1}),
+        (c.structure, {"null": "isotropic", "wider": "diagonal", "p": 150}),
+        (c.structure, {"null": "isotropic", "wider": "unstructured", "p": 150}),
+        (c.structure, {"null": "diagonal", "wider": "unstructured", "p": 150}),
+        (c.predictor, {"structure": "isotropic", "p": 20}),
+        (c.family, {"name": "LAD", "p": 6}),
+    ],
+)
+def test_tests_hold_their_level_and_have_power(trial, options):
+    assert 2 <= c.rate(trial, 300, **options) <= 9
+    assert c.rate(trial, 30, **options, effect=1.5) > 20
+
+
+def test_the_large_sample_null_holds_its_level(monkeypatch):
+    monkeypatch.setattr("pfcmodels.inference.dimension._MOST_PERMUTED", 0)
+    assert (
+        2
+        <= c.rate(c.dimension, 300, structure="isotropic", noise="unstructured", p=10, ndir=0)
+        <= 9
+    )
+
+
+@pytest.mark.parametrize("structure", ["diagonal", "unstructured"])
+def test_intervals_cover_with_correlated_errors(structure):
+    truth = c.limit(structure, "unstructured", None)
+    assert all(
+        90 <= own <= 99 for own in c.rate(c.confidence, 250, structure, "unstructured", None, truth)
+    )
+
+
+def test_prediction_intervals_cover_when_p_exceeds_n():
+    assert 92 <= c.rate(c.prediction, 20, "threshold", 100, 400, "isotropic") <= 98

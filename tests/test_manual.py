@@ -1,0 +1,66 @@
+"""Every example in the README, the docs, the docstrings and the notebooks runs."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import pfcmodels as pm
+from pfcmodels import demo
+from pfcmodels.r import robjects
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_page_examples(page, tmp_path, monkeypatch, capsys):
+    code = "\n".join(examples(page))
+    if "rpy2" in code:
+        try:
+            robjects()
+        except ImportError as error:
+            pytest.skip(str(error))
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=600).execute(cwd=path.parent)
+    assert all(cell.outputs for cell in notebook.cells[2:] if cell.cell_type == "code")
+
+
+def test_docstring_examples():
+    outcome = doctest.testmod(importlib.import_module("pfcmodels.models.pfc"))
+    assert outcome.attempted > outcome.failed == 0
+
+
+def test_demo(capsys):
+    demo.main()
+    assert capsys.readouterr().out.count("Principal Fitted Components") == 2
+
+
+def test_the_api_page_names_everything_public(df):
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    fits = [
+        model("y ~ .", df).fit() for model in (pm.pfc, pm.ols, pm.lasso, pm.pls, pm.lad, pm.gpfc)
+    ]
+    public = {name for fit in fits for name in dir(fit) if not name.startswith("_")}
+    names = {*pm.__all__, *pm.basis.__all__, *public} - {
+        "initialize",
+        "model",
+        "Basis",
+        "PFCResults",
+    }
+    assert {name for name in names if not re.search(rf"[`.]{name}\b", page)} == set()
