@@ -174,7 +174,7 @@ def dimension(table: pd.DataFrame, ndir: int, ax: Any) -> Any:
         xlabel="number of directions, and the p-value that they suffice",
         ylabel="excess over the least value",
     )
-    ax.set_ylim(bottom=-1)
+    ax.set_ylim(-1, 2 * ax.get_ylim()[1])
     ax.legend()
     return ax.figure
 
@@ -185,6 +185,7 @@ def _parameter_axis(ax: Any, name: str, grid: Array) -> None:
         ax.xaxis.get_major_locator().set_params(integer=True)
     elif name == "shrinkage":
         ax.set_xscale("logit")
+        ax.xaxis.get_major_locator().set_params(nbins=7)
     elif name == "penalty" and (grid > 0).all():
         ax.set_xscale("log")
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..maths.checks import suggestion
 from ..maths.record import Array, Matrix, Record
+from ..maths.rows import take_rows
 from .coding import observed_levels
 from .encoder import Encoder
 from .table import is_time, names_rows, reject_numeric_text
@@ -84,7 +85,13 @@ class Sample(Record):
         )
         source = rows if self.rows is None else self.rows[rows]
         return Sample(
-            self.schema, self.x[rows], self.y[rows], weights, self.source_index, source, basis
+            self.schema,
+            take_rows(self.x, rows),
+            self.y[rows],
+            weights,
+            self.source_index,
+            source,
+            basis,
         )
 
     def align(self, values: Any, what: str) -> Array:

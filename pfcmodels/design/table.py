@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..maths.checks import require_memory, suggestion
 from ..maths.record import Array
+from ..maths.rows import take_rows
 
 _NUMBER_KINDS = frozenset("iufb")
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -39,8 +40,8 @@ def as_frame(data: Any) -> pd.DataFrame | None:
 
 
 def plain(column: pd.Series) -> pd.Series:
-    """The column in a NumPy dtype, with NaN for any missing number. Categories stay as they are."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
+    """Numbers in a NumPy dtype, with NaN for any missing one. Labels stay labels."""
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype) or column.dtype.kind in "mM":
         return column
     if column.dtype.kind not in _NUMBER_KINDS:
         column = column.astype(object)
@@ -109,13 +110,17 @@ class Table:
         return self.frame.index if self.rows is None else self.frame.index[self.rows]
 
     @cached_property
-    def kinds(self) -> list[str]:
-        return [dtype.kind for dtype in self.frame.dtypes.to_numpy()]
+    def _dtypes(self) -> Array:
+        return self.frame.dtypes.to_numpy()
+
+    @cached_property
+    def _numeric(self) -> Array:
+        return np.array([dtype.kind in _NUMBER_KINDS for dtype in self._dtypes], bool)
 
     def take(self, rows: Array) -> "Table":
         taken = object.__new__(Table)
         vars(taken).update(vars(self), rows=rows if self.rows is None else self.rows[rows])
-        taken._numbers = {names: values[rows] for names, values in self._numbers.items()}
+        taken._numbers = {names: take_rows(values, rows) for names, values in self._numbers.items()}
         return taken
 
     def require(self, names: Sequence[str]) -> None:
@@ -141,7 +146,7 @@ class Table:
         return plain(values.reset_index(drop=True)) if isinstance(values, pd.Series) else values
 
     def holds_numbers(self, name: str) -> bool:
-        return self.kinds[self.positions[name]] in _NUMBER_KINDS or is_number(self.variable(name))
+        return self._numeric[self.positions[name]] or is_number(self.variable(name))
 
     def numbers(self, names: tuple[str, ...]) -> Array:
         """The columns as one matrix, read in bulk. It shares no memory with the frame."""
@@ -157,8 +162,7 @@ class Table:
 
     def _read(self, names: tuple[str, ...]) -> Array:
         positions = np.fromiter(map(self.positions.__getitem__, names), np.intp, len(names))
-        numeric = np.array([kind in _NUMBER_KINDS for kind in self.kinds])
-        frame = self.frame
+        frame, numeric = self.frame, self._numeric
         if not numeric[positions].all():
             values = np.empty((len(self), len(names)), order="F")
             ready = numeric[positions]
@@ -166,12 +170,19 @@ class Table:
             for k in np.flatnonzero(~ready):
                 values[:, k] = self._converted(names[k])
             return values
-        if numeric.all() and len(frame) < 1000 and 2 * len(names) > len(numeric):
-            # With a block per column, as from read_csv, selecting costs more than converting.
+        # With a block per column, as from read_csv, selecting costs more than converting them all.
+        most = 2 * len(names) > len(numeric)
+        if most and numeric.all() and len(frame) < 1000:
             values = frame.to_numpy(float, na_value=np.nan).T[positions].T
+        elif (
+            most
+            and len(frame) < 150
+            and all(isinstance(t, np.dtype) for t in self._dtypes[positions])
+        ):
+            values = frame.to_numpy(object).T[positions].T.astype(float)
         else:
             values = frame.iloc[:, positions].to_numpy(float, copy=True, na_value=np.nan)
-        return values if self.rows is None else values[self.rows]
+        return values if self.rows is None else take_rows(values, self.rows)
 
     def _converted(self, name: str) -> pd.Series:
         column = self.variable(name)

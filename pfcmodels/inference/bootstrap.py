@@ -65,9 +65,7 @@ def _batch(
     outcomes: list[tuple[Array, Array, Array] | ValueError] = []
     with one_blas_thread():
         for seed in seeds:
-            counts = np.random.default_rng(seed).multinomial(
-                round(data.n), data.frequencies / data.n
-            )
+            counts = _counts(data, np.random.default_rng(seed))
             try:
                 fit = refit(data.with_counts(counts))
             except ValueError as error:
@@ -78,3 +76,10 @@ def _batch(
                 (fit.gamma, fit.directions, fit.varies if inclusion is None else inclusion)
             )
     return outcomes
+
+
+def _counts(data: Data, rng: np.random.Generator) -> Array:
+    n = len(data.y)
+    if data.weights is None:
+        return np.bincount(rng.integers(n, size=n), minlength=n)
+    return rng.multinomial(round(data.n), data.weights / data.n)

@@ -21,6 +21,8 @@ def marginal_f_tests(data: Data) -> tuple[Array, Array]:
     m = data.moments(Detail.DIAGONAL)
     r, fitted = len(m.slopes), column_squares(m.slopes)
     e = m.n - r - 1
+    if e <= 0:
+        raise ValueError("The basis leaves no residual degrees of freedom. Use a smaller one.")
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = fitted / np.maximum(m.variances - fitted, 0.0) * (e / r)
     return statistic, fdtrc(r, e, statistic)

@@ -40,9 +40,11 @@ def wishart_ratio(
     if df <= 0:
         return np.nan
 
-    def moments(n: float, freedom: float) -> tuple[float, float]:
-        halves = (freedom - np.arange(dimension)) / 2
-        return n * (digamma(halves) + np.log(2 / n)).sum(), n**2 * polygamma(1, halves).sum()
-
-    mean, variance = np.subtract(moments(*null), np.sum([moments(*part) for part in parts], axis=0))
+    n, freedom = np.transpose([null, *parts])
+    halves, signs = (
+        (freedom[:, None] - np.arange(dimension)) / 2,
+        np.append(1, -np.ones(len(parts))),
+    )
+    mean = (signs * n) @ (digamma(halves) + np.log(2 / n)[:, None]).sum(axis=1)
+    variance = (signs * n**2) @ polygamma(1, halves).sum(axis=1)
     return two_moments(statistic, mean * df / known_df, -variance * df / known_df)

@@ -144,7 +144,7 @@ def _candidates(
         penalties = validation.data.moments_at_hand().varies.sum() * PENALTIES
         for path in validation.shrunk_paths(_TARGETS, penalties):
             for space in spaces:
-                yield from _shrunk(path, penalties, space, validation)
+                yield from _shrunk(path, space, validation)
     if structure == "shrunk":
         return
     # Independent errors are tried with the simplest basis alone unless they were asked for.
@@ -153,9 +153,7 @@ def _candidates(
             yield from _refitted(space, ndir, structure, validation)
 
 
-def _shrunk(
-    path: ShrunkPath, penalties: Array, space: _Space, validation: Validation
-) -> Iterator[_Candidate]:
+def _shrunk(path: ShrunkPath, space: _Space, validation: Validation) -> Iterator[_Candidate]:
     """For each dimension, the candidate with the best shrinkage."""
     narrow, responses = space.narrow, space.responses
     path = replace(
@@ -174,7 +172,7 @@ def _shrunk(
         best = np.log(misses + 1e-300).cumsum(axis=1).argmin(axis=0)
     for ndir in space.ndirs:
         k = best[ndir - 1]
-        shrinkage = float(penalties[k] / (1 + penalties[k]))
+        shrinkage = float(path.shrinkages[k])
         settings = Settings(
             "shrunk", ndir, shrinkage=shrinkage, target=path.target, sparsity=path.sparsity
         )

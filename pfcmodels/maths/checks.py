@@ -51,6 +51,14 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf) -> flo
     return float(value)
 
 
+def require_variation(varies: object) -> None:
+    if not varies:
+        raise ValueError(
+            "The response or all the predictors are constant in a training fold. "
+            "Use more rows, or other folds."
+        )
+
+
 def require_memory(floats: float, what: str, alternative: str) -> None:
     """Refuse work whose arrays would take more than half of this machine's memory."""
     if floats < 1e7:

@@ -8,7 +8,7 @@ import numpy as np
 from .bases import indicators
 from .moments import Detail, Moments, moments
 from .record import Array, Matrix
-from .rows import Partitioned
+from .rows import Partitioned, take_rows
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,9 @@ class Data:
 
     def take(self, rows: Array) -> "Data":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], f=self.f[rows], weights=weights)
+        return replace(
+            self, x=take_rows(self.x, rows), y=self.y[rows], f=self.f[rows], weights=weights
+        )
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""
@@ -80,4 +82,6 @@ class Data:
     def with_counts(self, counts: Array) -> "Data":
         """The data with each row repeated `counts` times."""
         rows = np.flatnonzero(counts)
-        return Data(self.x[rows], self.y[rows], self.f[rows], counts[rows] * 1.0, self.nclasses)
+        return Data(
+            take_rows(self.x, rows), self.y[rows], self.f[rows], counts[rows] * 1.0, self.nclasses
+        )

@@ -2,6 +2,7 @@
 
 from . import pfc
 from .bayes import bayes
+from .checks import require_variation
 from .components import principal_components
 from .data import Data
 from .envelope import envelope
@@ -54,11 +55,7 @@ def estimate(data: Data, settings: Settings) -> PFCFit:
         return principal_components(data, [settings.ndir])[0]
     m = data.moments(DETAIL[structure])
     ndir = min(settings.ndir, m.max_ndir)
-    if not m.max_ndir:
-        raise ValueError(
-            "The response or all the predictors are constant in a training fold. "
-            "Use more rows, or other folds."
-        )
+    require_variation(m.max_ndir)
     if settings.loadings == "bayes":
         return bayes(data, ndir, structure)
     if settings.loadings == "threshold":

@@ -10,7 +10,7 @@ from .checks import require_memory
 from .data import Data
 from .moments import Detail, Moments, merge, part_moments
 from .record import Array, Matrix, Record
-from .rows import over_parts
+from .rows import over_parts, take_rows
 
 
 class Folds(Record):
@@ -157,7 +157,9 @@ def _masked(
     x: Matrix, f: Array, weights: Array | None, masks: Array, detail: Detail
 ) -> list[Moments | None]:
     return [
-        part_moments(x[rows], f[rows], None if weights is None else weights[rows], detail)
+        part_moments(
+            take_rows(x, rows), f[rows], None if weights is None else weights[rows], detail
+        )
         if len(rows)
         else None
         for rows in map(np.flatnonzero, masks.T)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from .checks import ColumnError
+from .checks import ColumnError, require_variation
 from .data import Data
 from .linalg import descending_eigh, reciprocal, weighted_mean
 from .moments import Detail
@@ -120,6 +120,7 @@ def check_range(x: Array, families: Array) -> None:
 
 def fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
     m = data.moments(Detail.DIAGONAL)
+    require_variation(m.max_ndir)
     columns, scale = _columns(data, families)
     normal, (p, r) = columns.normal, m.active.slopes.T.shape
     ndir = min(ndir, m.max_ndir)

@@ -38,8 +38,21 @@ class ShrunkPath:
 
     target: str
     sparsity: int
+    penalties: Array
     predicted: Array
     explained: Array
+
+    @property
+    def shrinkages(self) -> Array:
+        return self.penalties / (1 + self.penalties)
+
+    def trimmed(self, f: Array) -> "ShrunkPath":
+        """Without the flat end, where noise would pick a needlessly singular Δ."""
+        gaps = np.square(self.predicted - self.predicted[-1]).sum(axis=1)
+        flat = (gaps <= 1e-5 * np.square(self.predicted[-1] - f).sum(axis=0)).all(axis=1)
+        kept = slice(max(flat.argmax() + 1, 2))
+        arrays = (self.penalties[kept], self.predicted[kept], self.explained[kept])
+        return ShrunkPath(self.target, self.sparsity, *arrays)
 
 
 @dataclass(frozen=True)
@@ -101,7 +114,9 @@ class Validation:
         sets = trainings(self.data, with_response(self.data), self.plan.folds)
         whole, *folds = map_threads(predict, sets, self.plan.n_jobs, self.data.size)
         return [
-            ShrunkPath(*label, self._gathered(fold[k] for fold in folds), whole[k])
+            ShrunkPath(
+                *label, penalties, self._gathered(fold[k] for fold in folds), whole[k]
+            ).trimmed(self.responses.f)
             for k, label in enumerate(labels)
         ]
 

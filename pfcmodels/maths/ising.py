@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from .checks import require_memory
+from .checks import require_memory, require_variation
 from .data import Data
 from .glm import PRIOR_PRECISION, FamilyFit, raw_columns
 from .linalg import reciprocal, softmax, weighted_mean
@@ -23,6 +23,7 @@ def fit_ising(data: Data, ndir: int) -> FamilyFit:
     m, weights = data.moments(Detail.DIAGONAL), data.frequencies[:, None]
     (r, p), level = m.active.slopes.shape, m.active.mean
     require_memory(20.0 * p * p, f"The Ising model of {p:,} predictors", 'Use family="bernoulli".')
+    require_variation(m.max_ndir)
     x = raw_columns(data, np.zeros(len(m.mean), int)).T
     centred, f = x - level, (data.f - weighted_mean(data.f, data.weights)) @ m.whitener
     ndir, upper = min(ndir, m.max_ndir), np.triu_indices(p, 1)

@@ -36,26 +36,34 @@ def map_threads(
     from joblib import effective_n_jobs
     from tqdm import tqdm
 
-    workers = effective_n_jobs(-1 if n_jobs is None else n_jobs) if size > 20_000 else 1
-    # Each worker holds a copy of its training set.
-    workers = min(workers, max(200_000_000 // size, 1))
-    with one_blas_thread():
-        if workers == 1:
+    if size <= 20_000:
+        with one_blas_thread():
             return list(map(function, tasks))
-        remaining, results = enumerate(tasks), {}
-        turn, bar = Lock(), tqdm(desc="folds", delay=3, leave=False)
+    # Each worker holds a copy of its training set.
+    workers = min(effective_n_jobs(-1 if n_jobs is None else n_jobs), max(200_000_000 // size, 1))
+    remaining, turn, results = enumerate(tasks), Lock(), {}
 
-        def work(_: int) -> None:
-            while True:
-                with turn:
-                    position, task = next(remaining, (None, None))
-                if position is None:
-                    return
-                results[position] = function(task)
-                bar.update()
+    def work() -> None:
+        while True:
+            with turn:
+                position, task = next(remaining, (None, None))
+            if position is None:
+                return
+            results[position] = function(task)
+            bar.update()
 
-        with bar, ThreadPoolExecutor(workers) as pool:
-            list(pool.map(work, range(workers)))
+    with (
+        one_blas_thread(),
+        tqdm(desc="folds", delay=3, leave=False) as bar,
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        helpers = [pool.submit(work) for _ in range(workers - 1)]
+        try:
+            work()
+        finally:
+            remaining = enumerate(())  # After an error or an interrupt, start nothing more.
+        for helper in helpers:
+            helper.result()
     return [results[position] for position in range(len(results))]
 
 

@@ -53,6 +53,13 @@ def centred_blocks(x: Matrix, centre: Array, height: int = 0) -> Iterator[tuple[
         yield rows, dense(x[rows]) - centre
 
 
+def take_rows(x: Matrix, rows: Array) -> Matrix:
+    """x[rows]. A column-major array, as from a data frame, stays so, which is much faster."""
+    if isinstance(x, np.ndarray) and x.flags.f_contiguous:
+        return x.T.take(rows, axis=-1).T
+    return x[rows]
+
+
 def dense(x: Matrix) -> Array:
     return x.toarray() if sparse.issparse(x) else x
 

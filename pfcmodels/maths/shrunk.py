@@ -10,6 +10,7 @@ from itertools import count, islice
 
 import numpy as np
 
+from .checks import require_variation
 from .covariance import Covariance
 from .data import Data
 from .linalg import column_squares, reciprocal, weighted_cross, weighted_mean, whitener
@@ -67,6 +68,7 @@ def scalings(training: Training, r: int, target: str) -> Iterator[Scaled]:
     """
     variances = training.variances
     p = int(np.count_nonzero(variances))
+    require_variation(p)
     if target == "residual":
         slopes = whitener(training.gram_f[:r, :r]).T @ training.f[:, :r].T @ training.x
         precision = reciprocal(np.maximum(variances - column_squares(slopes), 1e-8 * variances))

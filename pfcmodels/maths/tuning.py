@@ -58,8 +58,8 @@ def solve_shrunk(
 ) -> Solution:
     validation, p = Validation(data, plan), data.moments_at_hand().varies.sum()
     penalties = p * PENALTIES if shrinkage is None else np.array([shrinkage / (1 - shrinkage)])
-    grid = penalties / (1 + penalties) if shrinkage is None else np.array([shrinkage])
     (path,) = validation.shrunk_paths({"residual": (0,)}, penalties)
+    grid = path.shrinkages if shrinkage is None else np.array([shrinkage])
     errors = [shrinkage_errors(validation, path, ndir, method) for ndir in ndirs]
     ndir, tuning = _choose(data, plan, "shrinkage", grid, ndirs, errors)
     settings = Settings("shrunk", ndir, shrinkage=tuning.chosen)

@@ -16,11 +16,12 @@ from ..design.expressions import caller_namespace
 from ..design.formula import from_formula
 from ..design.sample import Sample
 from ..design.table import as_frame
-from ..maths.checks import ColumnError, NotFiniteError, check_choice, check_count
+from ..maths.checks import ColumnError, NotFiniteError, check_choice, check_count, require_variation
 from ..maths.data import Data
 from ..maths.folds import Folds, Plan, Tuning, mean_loss
 from ..maths.moments import Detail
 from ..maths.record import Array, Matrix
+from ..maths.rows import varying
 from ..results.base import Call, DataRemovedError, Results
 from ..storage import Stateful
 
@@ -239,7 +240,9 @@ class Model(Stateful, StatsmodelsModel):
             options["cv"] = folds.within(train, sample.y)
         elif "cv" in options:
             options["cv"] = min(options["cv"], len(train))
-        results: Results = getattr(self._with(sample.take(train)), call.name)(**options)
+        part = sample.take(train)
+        require_variation(np.ptp(part.y) and varying(part.x).any())
+        results: Results = getattr(self._with(part), call.name)(**options)
         return results._rule(method)(results._project(sample.x[folds.tests[k]]))
 
     def _tune_by_refitting(self, call: Call, ndirs: range, n_jobs: int | None) -> Tuning:

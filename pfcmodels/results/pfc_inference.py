@@ -139,7 +139,7 @@ class PFCInference(BasisResults, CoefficientResults):
             reason = "the fit was regularised or selected on these rows. See bootstrap()"
         elif settings.structure == "envelope" or not self._basis_names:
             reason = "there is no formula for this model. See bootstrap()"
-        elif not self.ndir or not self._fit.eigenvalues.all():
+        elif not self.ndir or self._fit.eigenvalues[-1] <= 1e-14 * self._fit.eigenvalues[0]:
             reason = "the fit has no direction, or one of no strength"
         elif 2 * p > self.nobs or 2 * len(self._basis_names) > self.nobs:
             needed = 2 * max(p, len(self._basis_names))

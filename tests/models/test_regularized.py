@@ -231,6 +231,14 @@ def test_no_candidate_of_auto_finds_signal_in_noise(nclasses):
         )
 
 
+def test_a_fold_without_variation_is_an_error():
+    y, x = arrays(20, 1)
+    rare = 1.0 * (np.arange(20) == 3)
+    for work in (pm.PFCModel(y, rare).fit_auto, pm.PFCModel(rare, x).fit().get_prediction):
+        with pytest.raises(ValueError, match="constant in a training fold"):
+            work()
+
+
 def test_auto_classifies_with_a_rare_class():
     wine = pm.datasets.wine()
     train, test = wine.iloc[::2].copy(), wine.iloc[1::2]
