@@ -1,6 +1,7 @@
 """A fit to Parquet data that is several times the workers' memory, beside reading and summing it."""
 
 import tempfile
+import timeit
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -10,10 +11,8 @@ from distributed import Client, LocalCluster
 
 import pfcmodels as pm
 
-from .tables import seconds
-
-WORKERS, WORKER_BYTES = 2, 750e6
-PARTITIONS, ROWS, COLUMNS = 152, 50_000, 100
+WORKERS, WORKER_BYTES = 2, 1e9
+PARTITIONS, ROWS, COLUMNS = 200, 50_000, 100
 
 
 def write_partition(folder, k):
@@ -47,7 +46,10 @@ def tables():
                 pm.pfc("y ~ .", frame, structure="unstructured").fit().params
             ),
         }
-        times = pd.Series({name: seconds(call) for name, call in work.items()})
+        work["isotropic fit"]()
+        times = pd.Series(
+            {name: min(timeit.repeat(call, number=1, repeat=2)) for name, call in work.items()}
+        )
     size = 8 * PARTITIONS * ROWS * (COLUMNS + 1)
     title = f"{size / 1e9:.1f} GB, {size / (WORKERS * WORKER_BYTES):.1f} times the workers' memory"
     yield (

@@ -10,6 +10,9 @@ from .moments import Detail, Moments, moments
 from .record import Array, Matrix
 from .rows import Partitioned, take_rows
 
+_FEW_COLUMNS = 250
+"""For so few, X′X costs less than reading partitions again, and it saves the second read."""
+
 
 @dataclass(frozen=True)
 class Data:
@@ -51,6 +54,8 @@ class Data:
         """The moments with at least this detail. A pass over x is made only once for each."""
         known = self._known_moments
         if not known or max(known) < detail:
+            if not self.in_memory and self.x.shape[1] <= _FEW_COLUMNS:
+                detail = Detail.ROOT
             known[detail] = moments(self.x, self.f, self.weights, detail)
         return known[max(known)]
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from .data import Data
 from .estimate import TUNED_STRUCTURES, Settings, estimate
 from .folds import Plan, Tuning
@@ -76,7 +78,8 @@ def build_rule(
     if not fit.ndir:
         return least_squares_rule(scores(), data)
     if method == "linear" and not is_tuned and settings.loadings != "bayes":
-        return least_squares_rule(scores(), data)
+        from_moments = None if data.in_memory else _least_squares_from_moments(fit, data)
+        return from_moments or least_squares_rule(scores(), data)
     if not data.f.shape[1]:
         if method == "inverse":
             return normal_rule(scores(), fit.score_noise, data)
@@ -99,6 +102,17 @@ def build_rule(
         rows = data.spaced_rows(20_000)
         held_out = HeldOut(rows, scores()[rows] @ to_basis)
     return link(method, held_out.predicted, to_basis, prior, data.responses(held_out.rows))[0]
+
+
+def _least_squares_from_moments(fit: PFCFit, data: Data) -> LinearRule | None:
+    """The regression on the scores without a pass over x, if the basis spans the response."""
+    m, rule = data.moments_at_hand(), on_basis(data)
+    left = data.targets - rule(data.f - m.mean_f)
+    if m.spread.ndim < 2 or np.linalg.norm(left) > 1e-12 * np.linalg.norm(data.targets):
+        return None
+    through = m.spread @ fit.directions
+    white = whitener(through.T @ through)
+    return LinearRule(rule.intercept, white @ white.T @ (m.cross @ fit.directions).T @ rule.slopes)
 
 
 def trusts_its_scale(settings: Settings) -> bool:
