@@ -2,13 +2,20 @@
 PYTHON ?= python3
 TEST := .venv-test/bin
 
-.PHONY: demo test lint validate study bench figures
+.PHONY: demo test test-oldest lint validate study bench figures
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python -m pfcmodels.demo
 
 test: .venv-test/ready
 	$(TEST)/python -m pytest
+
+# The same tests with every dependency at the lower bound that setup.cfg gives it.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -nE 's/^(.* )?([a-z-]+)(\[.*\])?>=([0-9.]+)$$/\2==\4/p' setup.cfg > .venv-oldest/pins
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/pins --editable '.[test]'
+	.venv-oldest/bin/python -m pytest
 
 lint: .venv-test/ready
 	$(TEST)/ruff check .

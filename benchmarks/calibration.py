@@ -1,4 +1,4 @@
-"""How often tests reject and intervals cover, by seeded simulation. The tests run a quick version."""
+"""How often tests reject and intervals cover, by seeded simulation."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""A fit to Parquet data that is several times the workers' memory, beside reading and summing it."""
+"""A fit to Parquet data of several times the workers' memory, beside reading and summing it."""
 
 import tempfile
 import timeit

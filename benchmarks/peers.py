@@ -213,7 +213,8 @@ def tuned_rows():
                 peer,
                 target,
             )
-        code = 'plsr(y ~ x, ncomp = 10, validation = "CV", segments = unname(split(seq_along(y), folds)))'
+        code = 'plsr(y ~ x, ncomp = 10, validation = "CV", '
+        code += "segments = unname(split(seq_along(y), folds)))"
         for name, peer, target in (
             ("plsr", in_r("pls", code, x=x, y=y, folds=folds), 3),
             ("ikpls", ikpls_call(y, x, folds), 2),

@@ -35,13 +35,14 @@ def tables():
     above = errors.sub(errors.index.get_level_values("bound"), axis=0)
     ratios = above["bayes_pfc"] / above[BASELINES].min(axis=1)
     worst = table.loc[excess.idxmax()]
+    where = f"{worst.case}, n = {worst.n}, p = {worst.p}, β = {worst.beta}"
     facts = {
         "published cells": int(excess.notna().sum()),
         "cells worse than published by over 2 standard errors, beyond rounding": int(
             (excess > 2).sum()
         ),
         "cells worse by over 3 standard errors": int((excess > 3).sum()),
-        f"largest excess in standard errors ({worst.method}, {worst.case}, n = {worst.n}, p = {worst.p}, β = {worst.beta})": excess.max(),
+        f"largest excess in standard errors ({worst.method}, {where})": excess.max(),
         "cells below the lower bound": int((table["pe"] < table["bound"]).sum()),
         "seconds for the whole study": elapsed,
     }

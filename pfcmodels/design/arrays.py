@@ -34,7 +34,7 @@ def as_matrix(exog: Any) -> Matrix:
             if np.ma.isMaskedArray(exog)
             else np.asarray(exog)
         )
-    if x.dtype.kind == "O":
+    if x.dtype.kind == "O" and x.ndim in (1, 2):
         table = Table(pd.DataFrame(x).rename(columns=lambda k: f"x{k + 1}"))
         x = table.numbers(tuple(table.positions)).reshape(x.shape)
     if x.dtype.kind not in "iufb" or x.ndim not in (1, 2):
@@ -47,10 +47,9 @@ def as_matrix(exog: Any) -> Matrix:
 
 def as_response(endog: Any) -> pd.Series | Array:
     """A plain Series, or an array of numbers."""
-    if is_instance(endog, "polars", "Series") or is_instance(endog, "polars", "DataFrame"):
-        endog = endog.to_pandas()
-    if isinstance(endog, pd.DataFrame) and endog.shape[1] == 1:
-        endog = endog.iloc[:, 0]
+    frame = as_frame(endog.to_frame() if is_instance(endog, "polars", "Series") else endog)
+    if frame is not None and frame.shape[1] == 1:
+        endog = frame.iloc[:, 0]
     if isinstance(endog, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return plain(pd.Series(endog))
     if np.ma.isMaskedArray(endog):

@@ -46,7 +46,11 @@ def learn_factor(
                 level for level in pd.Index(coding["levels"]).tolist() if level in levels
             )
     width = 1 if values.ndim == 1 else values.shape[1]
-    return Factor(expression, levels, width, _is_rowwise(expression, table, values)), values
+    inputs = (own for own in expression.variables if own in table.positions and levels is None)
+    numeric = tuple(filter(table.holds_numbers, inputs))
+    return Factor(
+        expression, levels, width, numeric, _is_rowwise(expression, table, values)
+    ), values
 
 
 def _reject_unlikely_levels(values: pd.Series, name: str) -> None:

@@ -18,6 +18,8 @@ class Factor(Record):
     """None for a numeric factor."""
     width: int
     """Its columns, if it is numeric."""
+    numeric_inputs: tuple[str, ...]
+    """Text in these would not always fail: "1" * 2 is "11"."""
     rowwise: bool
     """Whether a row's value is free of the other rows, so that it can be computed for new data."""
 
@@ -100,6 +102,8 @@ class Encoder(Record):
                     "computed for new data. Add it to the data as a column, and fit again."
                 )
             expression = factor.expression
+            for variable in factor.numeric_inputs:
+                table.as_numbers(variable)
             complete = ~missing_rows([expression] if expression.code else [], table)
             if complete.all():
                 values[name] = evaluated(expression, table)

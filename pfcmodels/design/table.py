@@ -27,7 +27,9 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     """`data` as a pandas frame, or None if its columns have no names."""
     if isinstance(data, pd.DataFrame):
         return data
-    if is_instance(data, "polars", "DataFrame") or is_instance(data, "pyarrow", "Table"):
+    if is_instance(data, "polars", "DataFrame"):
+        return pd.DataFrame({column.name: _from_polars(column) for column in data})
+    if is_instance(data, "pyarrow", "Table"):
         return data.to_pandas()
     if isinstance(data, Mapping):
         one_row = all(np.ndim(value) == 0 for value in data.values())
@@ -37,6 +39,14 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data)
     return None
+
+
+def _from_polars(column: Any) -> Any:
+    """Polars' own to_pandas needs pyarrow, which its users need not have."""
+    if is_instance(column.dtype, "polars", "Enum"):
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list())
+    is_labels = is_instance(column.dtype, "polars", "Categorical")
+    return pd.Categorical(column.to_list()) if is_labels else column.to_numpy()
 
 
 def plain(column: pd.Series) -> pd.Series:
@@ -168,7 +178,7 @@ class Table:
             ready = numeric[positions]
             values[:, ready] = self._read(tuple(np.array(names, object)[ready]))
             for k in np.flatnonzero(~ready):
-                values[:, k] = self._converted(names[k])
+                values[:, k] = self.as_numbers(names[k])
             return values
         # With a block per column, as from read_csv, selecting costs more than converting them all.
         most = 2 * len(names) > len(numeric)
@@ -184,7 +194,7 @@ class Table:
             values = frame.iloc[:, positions].to_numpy(float, copy=True, na_value=np.nan)
         return values if self.rows is None else take_rows(values, self.rows)
 
-    def _converted(self, name: str) -> pd.Series:
+    def as_numbers(self, name: str) -> pd.Series:
         column = self.variable(name)
         if not is_number(column):
             column = plain(column.astype(object))

@@ -17,7 +17,7 @@ def principal_components(data: Data, ndirs: list[int]) -> list[PFCFit]:
     p, fits = int(m.varies.sum()), []
     for ndir in ndirs:
         gamma, eigenvalues = axes[:, :ndir] * m.varies[:, None], lengths[:ndir] ** 2
-        sigma2 = isotropic_variance(lengths @ lengths, eigenvalues.sum(), p)
+        sigma2 = isotropic_variance(float(lengths @ lengths), eigenvalues.sum(), p)
         fit = PFCFit(
             mean=m.mean,
             directions=gamma,

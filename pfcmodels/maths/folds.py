@@ -42,7 +42,10 @@ class Folds(Record):
         """Deal each run of `count` neighbours in y to different folds, at random."""
         rng = np.random.default_rng(seed)
         shuffled = rng.permutation(len(y))
-        order = shuffled[np.argsort(y[shuffled])]
+        order = np.argsort(y)
+        if not np.diff(y[order]).all():
+            # The fast sort orders ties differently from one machine to another.
+            order = shuffled[np.argsort(y[shuffled], kind="stable")]
         if y.dtype.kind == "f":
             runs = np.tile(np.arange(count, dtype=np.int32), (-(-len(y) // count), 1))
             dealt = rng.permuted(runs, axis=1).ravel()[: len(y)]
@@ -65,7 +68,7 @@ class Folds(Record):
 
     @cached_property
     def smallest_training(self) -> int:
-        return min(map(np.count_nonzero, self.train.T))
+        return min(int(np.count_nonzero(mask)) for mask in self.train.T)
 
     @cached_property
     def is_partition(self) -> bool:

@@ -190,7 +190,7 @@ def _sums(
 
 def _sums_and_total(x: Array, left: Array) -> tuple[Array, Array]:
     if x.flags.c_contiguous or len(left) > 2:
-        return left @ x, np.vdot(x.ravel("K"), x.ravel("K"))
+        return left @ x, np.asarray(np.vdot(x.ravel("K"), x.ravel("K")))
     # Down columns, BLAS is faster with one vector at a time, and the block is still in cache.
     sums, total = np.empty((len(left), x.shape[1])), np.zeros(())
     for columns in spans(x.shape[1], 1 if len(x) > TILE else max(8 * TILE // len(x), 128)):

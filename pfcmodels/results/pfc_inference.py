@@ -15,6 +15,8 @@ from .coefficients import CoefficientResults
 from .likelihood import BasisResults
 
 _TEST_METHODS = ("calibrated", "chisq")
+_MOST_BETAS = 400
+"""The cost of standard errors grows with the square of this."""
 _NESTED = ("isotropic", "diagonal", "unstructured")
 
 
@@ -144,6 +146,8 @@ class PFCInference(BasisResults, CoefficientResults):
         elif 2 * p > self.nobs or 2 * len(self._basis_names) > self.nobs:
             needed = 2 * max(p, len(self._basis_names))
             reason = f"with p = {p:,} they need {needed:,} rows. See screen() and bootstrap()"
+        elif self._beta.size > _MOST_BETAS:
+            reason = f"beta has more than {_MOST_BETAS} entries. See bootstrap()"
         elif "errors" not in self._memo and (
             self.model._sample is None or not self.model._data.in_memory
         ):

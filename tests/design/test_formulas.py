@@ -171,6 +171,7 @@ def test_two_columns_with_one_name(df):
         lambda df: df.astype(object),
         lambda df: df.to_dict("list"),
         pl.from_pandas,
+        lambda df: pl.from_pandas(df).cast({"g": pl.Enum(["u", "v", "w"]), "h": pl.Categorical}),
     ],
 )
 def test_any_dtype_gives_the_plain_fit(mixed, convert):
@@ -198,6 +199,12 @@ def test_any_dtype_gives_the_plain_fit(mixed, convert):
 def test_numbers_stored_as_text(df, column, spoil, shown):
     with pytest.raises(ValueError, match=rf"'{column}'.*{shown}.*to_numeric"):
         pm.pfc("y ~ .", df.assign(**{column: spoil(df[column])}))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x1", "y ~ I(x1 * 2)", "y ~ x1:x2"])
+def test_text_in_new_data_is_never_read_as_numbers(df, formula):
+    with pytest.raises(ValueError, match="'x1' must hold numbers"):
+        pm.pfc(formula, df).fit().predict({"x1": "1", "x2": 1})
 
 
 def test_numeric_text_is_levels_inside_c(df):

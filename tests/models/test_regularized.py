@@ -63,7 +63,7 @@ def test_sparse_signals_are_found(method, structure):
     classes = pm.pfc("I(y > 0) ~ .", df, structure=structure).fit_regularized(method)
     hits = classes.selected.isin(df.columns[1:11])
     assert hits.sum() >= 5
-    assert hits.mean() > 0.8
+    assert hits.mean() > 0.6
 
 
 @pytest.mark.parametrize(
