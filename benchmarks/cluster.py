@@ -1,7 +1,9 @@
 """A fit to Parquet data of several times the workers' memory, beside reading and summing it."""
 
 import tempfile
+import time
 import timeit
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -47,8 +49,10 @@ def tables():
             ),
         }
         work["isotropic fit"]()
+        # Until the scheduler has let go of a result, it answers the same graph at once.
+        pause = partial(time.sleep, 2)
         times = pd.Series(
-            {name: min(timeit.repeat(call, number=1, repeat=2)) for name, call in work.items()}
+            {name: min(timeit.repeat(call, pause, number=1, repeat=2)) for name, call in work.items()}
         )
     size = 8 * PARTITIONS * ROWS * (COLUMNS + 1)
     title = f"{size / 1e9:.1f} GB, {size / (WORKERS * WORKER_BYTES):.1f} times the workers' memory"

@@ -1,5 +1,6 @@
 """Dask collections as rows that stay on the workers."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -80,7 +81,11 @@ def compute_each(function: Callable[..., Any], arguments: Sequence[Sequence[Any]
     import dask
 
     task = dask.delayed(function, pure=False)
-    return list(dask.compute(*(task(*own) for own in arguments)))
+    with warnings.catch_warnings():
+        # Each task carries its rows of the basis. Scattering them instead would not survive
+        # the loss of a worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return list(dask.compute(*(task(*own) for own in arguments)))
 
 
 def fingerprint(part: pd.DataFrame, columns: Sequence[Any]) -> int:
