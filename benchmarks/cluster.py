@@ -52,7 +52,10 @@ def tables():
         # Until the scheduler has let go of a result, it answers the same graph at once.
         pause = partial(time.sleep, 2)
         times = pd.Series(
-            {name: min(timeit.repeat(call, pause, number=1, repeat=2)) for name, call in work.items()}
+            {
+                name: min(timeit.repeat(call, pause, number=1, repeat=2))
+                for name, call in work.items()
+            }
         )
     size = 8 * PARTITIONS * ROWS * (COLUMNS + 1)
     title = f"{size / 1e9:.1f} GB, {size / (WORKERS * WORKER_BYTES):.1f} times the workers' memory"

@@ -1,5 +1,6 @@
 """The models that PFC is compared with: OLS, ridge, LASSO and PLS."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from ..maths import penalised
 from ..maths.checks import check_count, check_number
 from ..maths.moments import Detail
 from ..maths.ols import fit_ols
+from ..maths.parallel import one_blas_thread
 from ..maths.pls import fit_pls
 from ..maths.record import Array
 from ..results.base import Call
@@ -66,15 +68,24 @@ class _PenalisedModel(_LinearModel):
         self.penalty, self.standardize = penalty, _check_flag(standardize)
         super().__init__(endog, exog, weights, missing)
 
+    def _check(self, detail: Detail = Detail.TRACE) -> None:
+        with self._cores_for_folds():
+            super()._check(detail)
+
+    def _cores_for_folds(self) -> AbstractContextManager[None]:
+        """BLAS threads spin after use, which takes cores from the folds of a short fit."""
+        return one_blas_thread() if self._data.size < 5_000_000 else nullcontext()
+
     def fit(
         self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
     ) -> PenalisedResults:
         """Fit the path and, unless one penalty was given, choose by CV as in `PFCModel.fit`."""
         call = self._call("fit", cv, rule, seed)
         plan = None if isinstance(self.penalty, float) else self._plan(call, n_jobs)
-        fit = penalised.fit_penalised(
-            self._data, self._path, self._grid, self.standardize, self.penalty, plan
-        )
+        with self._cores_for_folds():
+            fit = penalised.fit_penalised(
+                self._data, self._path, self._grid, self.standardize, self.penalty, plan
+            )
         return PenalisedResults(self, fit, call)
 
 
