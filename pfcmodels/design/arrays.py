@@ -84,7 +84,7 @@ def from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sample:
     if frame is None:
         rows, dropped = usable_rows(x, no_response, name, weights, missing)
     else:
-        table = Table(frame)
+        table = Table(frame, copy=True)
         terms = Terms.every_column(table)
         rows, dropped = complete_rows(terms, table, no_response, name, weights, missing)
     if rows is not None:

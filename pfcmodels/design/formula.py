@@ -196,7 +196,7 @@ def from_formula(
     weights: Any,
     missing: str,
 ) -> Sample:
-    table = Table(frame)
+    table = Table(frame, copy=True)
     if subset is not None:
         table = table.take(_subset_rows(subset, frame.index))
     parsed = Parsed(text, table, namespace, weights)

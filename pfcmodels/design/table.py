@@ -100,8 +100,9 @@ def reject_numeric_text(column: pd.Series, name: str, as_labels: str) -> None:
 class Table:
     """Chosen rows of a frame, with columns looked up by the text of their labels."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
+    def __init__(self, frame: pd.DataFrame, copy: bool = False) -> None:
+        """With `copy`, the numbers share no memory with the frame, so they can outlive it."""
+        self.frame, self._copy = frame, copy
         self.rows: Array | None = None
         self.outside: dict[str, pd.Series | Array] = {}
         """Variables of the caller that have one value per row."""
@@ -159,7 +160,7 @@ class Table:
         return self._numeric[self.positions[name]] or is_number(self.variable(name))
 
     def numbers(self, names: tuple[str, ...]) -> Array:
-        """The columns as one matrix, read in bulk. It shares no memory with the frame."""
+        """The columns as one matrix, read in bulk."""
         if names not in self._numbers:
             self.require(names)
             require_memory(
@@ -191,7 +192,7 @@ class Table:
         ):
             values = frame.to_numpy(object).T[positions].T.astype(float)
         else:
-            values = frame.iloc[:, positions].to_numpy(float, copy=True, na_value=np.nan)
+            values = frame.iloc[:, positions].to_numpy(float, copy=self._copy, na_value=np.nan)
         return values if self.rows is None else take_rows(values, self.rows)
 
     def as_numbers(self, name: str) -> pd.Series:

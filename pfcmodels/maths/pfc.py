@@ -136,8 +136,6 @@ def leading_signs(rows: Array) -> Array:
 
 
 def oriented(fit: Any, signs: Array) -> Any:
-    if (signs > 0).all():
-        return fit
     if getattr(fit, "noise", None) is not None:
         fit = replace(fit, noise=fit.noise * signs * signs[:, None])
     return replace(
@@ -149,9 +147,12 @@ def oriented(fit: Any, signs: Array) -> Any:
 
 
 def fitted_axes(slopes: Array) -> tuple[Array, Array]:
-    """Eigenvalues and eigenvectors of slopes·slopes′, without squaring the condition number."""
+    """Eigenvalues and eigenvectors of slopes·slopes′, by SVD if squaring would cost digits."""
     if len(slopes) == 1:
         return slopes[0] @ slopes.T, np.ones((1, 1))
+    values, vectors = descending_eigh(slopes @ slopes.T)
+    if values[-1] > 1e-4 * values[0]:
+        return values, vectors
     _, lengths, axes = thin_svd(slopes.T)
     return lengths**2, axes.T
 

@@ -48,9 +48,15 @@ def shifted_tiles(x: Array, shift: Array) -> Iterator[tuple[slice, slice, Array]
 
 
 def centred_blocks(x: Matrix, centre: Array, height: int = 0) -> Iterator[tuple[slice, Array]]:
-    """Whole rows of x − centre as dense float64, a block at a time."""
+    """Whole rows of x − centre as dense float64, in blocks that overwrite each other.
+
+    On a Dask worker, fresh memory for each block would cost more than the subtraction.
+    """
+    block = None
     for rows in spans(x.shape[0], height or 16 * TILE // x.shape[1]):
-        yield rows, dense(x[rows]) - centre
+        reused = None if block is None else block[: rows.stop - rows.start]
+        block = np.subtract(dense(x[rows]), centre, out=reused)
+        yield rows, block
 
 
 def take_rows(x: Matrix, rows: Array) -> Matrix:

@@ -286,7 +286,8 @@ class PFCModel(BasisModel):
             signs, beta = leading_signs(project(self._data.x, fit.mean, fit.directions).T), fit.beta
         else:
             signs, beta = self._signs(fit.beta)
-        solution = replace(solution, fit=oriented(fit, signs))
+        if (signs < 0).any():
+            solution = replace(solution, fit=oriented(fit, signs))
         return PFCResults(self, solution, call, beta, self._basis_names(), selection)
 
     def _refit(self, results: PFCResults) -> Callable[[Data], PFCFit]:
