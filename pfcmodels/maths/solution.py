@@ -106,9 +106,12 @@ def build_rule(
 
 def _least_squares_from_moments(fit: PFCFit, data: Data) -> LinearRule | None:
     """The regression on the scores without a pass over x, if the basis spans the response."""
-    m, rule = data.moments_at_hand(), on_basis(data)
+    m = data.moments_at_hand()
+    if m.spread.ndim < 2:
+        return None
+    rule = on_basis(data)
     left = data.targets - rule(data.f - m.mean_f)
-    if m.spread.ndim < 2 or np.linalg.norm(left) > 1e-12 * np.linalg.norm(data.targets):
+    if np.linalg.norm(left) > 1e-12 * np.linalg.norm(data.targets - rule.intercept):
         return None
     through = m.spread @ fit.directions
     white = whitener(through.T @ through)

@@ -62,6 +62,12 @@ def test_any_partitioning_gives_the_in_memory_fit(client, table, tmp_path, name,
     )
 
 
+def test_a_large_offset_in_y_does_not_pass_for_a_basis_that_spans_it(client):
+    df = frame().assign(y=lambda rows: rows.y + 1e13)
+    fits = (pm.pfc("y ~ .", data, pm.basis.slices(3)).fit() for data in (dd.from_pandas(df, 3), df))
+    close(*(fit.params.iloc[1:] for fit in fits))
+
+
 def test_predictions_are_lazy(client, table, tmp_path):
     rows = table.drop(7)
     ddf = parquet(rows, [100, 100, 400], tmp_path)
