@@ -87,6 +87,4 @@ class Data:
     def with_counts(self, counts: Array) -> "Data":
         """The data with each row repeated `counts` times."""
         rows = np.flatnonzero(counts)
-        return Data(
-            take_rows(self.x, rows), self.y[rows], self.f[rows], counts[rows] * 1.0, self.nclasses
-        )
+        return replace(self, weights=counts * 1.0).take(rows)

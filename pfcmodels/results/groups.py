@@ -8,6 +8,7 @@ import pandas as pd
 from ..maths.checks import check_choice, check_count
 from ..maths.folds import Tuning
 from ..maths.groups import GroupFit, group_rule
+from ..maths.pfc import embed
 from ..maths.rules import Rule
 from .base import Call
 from .likelihood import ForwardResults
@@ -82,8 +83,7 @@ class GroupResults(ForwardResults):
         summary.add_header(self.model._name, facts, self._likelihood_facts())
         self._add_strengths(summary, "Strength of each direction", {})
         if self.ndir:
-            spreads = np.zeros(len(fit.mean))
-            spreads[fit.varies] = np.linalg.norm(fit.groups.roots, axis=(0, 1))
+            spreads = embed(np.linalg.norm(fit.groups.roots, axis=(0, 1)), fit.varies)
             importance = np.linalg.norm(fit.directions, axis=1) * spreads
             summary.add_by_predictor(
                 "The reduction's directions", self._columns("direction", fit.directions), importance
