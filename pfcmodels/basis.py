@@ -1,8 +1,8 @@
 """Basis functions f(y) for the `basis` argument. Every basis is centred before use."""
 
-from .maths import bases
-from .maths.bases import Basis
-from .maths.checks import check_count
+from .data import bases
+from .data.bases import Basis
+from .numerics.checks import check_count
 
 __all__ = ["Basis", "cases", "categorical", "fourier", "piecewise", "poly", "slices", "spline"]
 

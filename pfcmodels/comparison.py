@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from . import plots
-from .maths.checks import check_choice
-from .maths.folds import Folds
-from .maths.parallel import one_blas_thread, run_tasks
-from .maths.record import Array
 from .models.base import DEFAULT_FOLDS, Model
 from .models.linear import LassoModel, OLSModel, PLSModel, RidgeModel
 from .models.pfc import CVRule, PFCModel
+from .numerics.checks import check_choice
+from .numerics.record import Array
+from .numerics.threads import one_blas_thread, run_tasks
 from .results.base import Call
 from .results.summary import Report
+from .selection.folds import Folds
 
 METHODS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "pfc": (PFCModel, "fit", {}),

@@ -22,9 +22,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .design.arrays import as_matrix
-from .maths.checks import check_choice
-from .maths.record import Array
 from .models.pfc import CVRule, PFCModel, Structure
+from .numerics.checks import check_choice
+from .numerics.record import Array
 
 __all__ = ["PFC", "PFCClassifier", "PFCRegressor"]
 # The first pass over X finds NaN and inf, and names the column.

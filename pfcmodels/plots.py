@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .maths.bases import Slices
-from .maths.data import Data
-from .maths.folds import Tuning
-from .maths.linalg import reciprocal, weighted_cross, whitener
-from .maths.record import Array
-from .maths.rows import dense
+from .data.bases import Slices
+from .data.dataset import Data
+from .numerics.blocks import dense
+from .numerics.linalg import reciprocal, weighted_cross, whitener
+from .numerics.record import Array
+from .selection.folds import Tuning
 
 _MOST_BARS = 30
 _MOST_POINTS = 5000

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .maths.record import Record
+from .numerics.record import Record
 
 FORMAT_VERSION = 1
 _SCALARS = (str, int, float, bool, type(None))

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pfcmodels
 
+ARRAYS_ONLY = ("numerics", "data", "prediction", "selection", "fitting")
 LAYERS = [
     "maths",
     "basis",
@@ -22,6 +23,10 @@ LAYERS = [
 ]
 
 
+def layer(name):
+    return LAYERS.index("maths" if name in ARRAYS_ONLY else name)
+
+
 def test_imports_run_one_way():
     root = Path(pfcmodels.__file__).parent
     for path in root.rglob("*.py"):
@@ -29,11 +34,9 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    assert LAYERS.index(name.split(".")[0]) < LAYERS.index(parts[0]), (
-                        f"{path} imports {name}"
-                    )
+                    assert layer(name.split(".")[0]) <= layer(parts[0]), f"{path} imports {name}"
             elif isinstance(node, ast.Import | ast.ImportFrom) and parts[0] in (
-                "maths",
+                *ARRAYS_ONLY,
                 "inference",
             ):
                 assert not any(

@@ -1,6 +1,7 @@
 import pytest
 
-from pfcmodels.maths import penalised, pfc
+from pfcmodels.fitting.linear import penalised
+from pfcmodels.fitting.pfc import likelihood as pfc
 from pfcmodels.models.linear import RidgeModel
 from validation import __main__ as suite
 from validation.session import Live, peer

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from pfcmodels.maths.record import Array
+from pfcmodels.numerics.record import Array
 
 SHAPES = {"n>p": (60, 6), "n=p": (24, 24), "p>n": (24, 40)}
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import pfcmodels as pm
-from pfcmodels.maths.envelope import envelope_objective
-from pfcmodels.maths.groups import group_objective
-from pfcmodels.maths.moments import Detail
-from pfcmodels.maths.pfc import LOG_2PI, maximum
+from pfcmodels.fitting.groups import group_objective
+from pfcmodels.fitting.pfc.envelope import envelope_objective
+from pfcmodels.fitting.pfc.likelihood import LOG_2PI, maximum
+from pfcmodels.numerics.moments import Detail
 
 from . import data
 from .checks import CLOSED_FORM, ITERATIVE, Case, Check, agree, no_lower, same_span

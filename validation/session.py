@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pfcmodels.maths.record import Array
+from pfcmodels.numerics.record import Array
 from pfcmodels.r import as_r, robjects
 
 RECORDINGS = Path(__file__).parent / "recordings"

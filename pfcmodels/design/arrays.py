@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..maths.record import Array, Matrix
-from ..maths.rows import TILE, dense, spans
+from ..numerics.blocks import TILE, dense, spans
+from ..numerics.record import Array, Matrix
 from .formula import Terms, complete_rows
 from .sample import (
     Sample,

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..maths.checks import require_memory
-from ..maths.record import Array
+from ..numerics.checks import require_memory
+from ..numerics.record import Array
 from .encoder import Encoder, Factor, Product, evaluated
 from .expressions import Expression
 from .syntax import Term, quoted

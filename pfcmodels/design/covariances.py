@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.groups import Groups, require_size
+from ..fitting.groups import Groups, require_size
 from .encoder import Encoder
 from .sample import Schema
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.record import Array, Matrix
+from ..numerics.record import Array, Matrix
 from .arrays import as_matrix, as_response, nan_rows, reject_not_finite, usable_rows
 from .encoder import Encoder, evaluated, missing_rows
 from .expressions import Expression

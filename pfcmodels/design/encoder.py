@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.record import Array, Record
+from ..numerics.record import Array, Record
 from .expressions import Expression
 from .table import Table, plain
 

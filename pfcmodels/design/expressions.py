@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from ..maths.checks import suggestion
-from ..maths.record import Array, Record
+from ..numerics.checks import suggestion
+from ..numerics.record import Array, Record
 from .syntax import quoted
 from .table import Table, is_instance
 from .transforms import LEARNERS, STATELESS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.record import Array
+from ..numerics.record import Array
 from .coding import Coding, learn_encoder, learn_factor
 from .encoder import Encoder, Factor, evaluated, missing_rows
 from .expressions import Expression, resolve

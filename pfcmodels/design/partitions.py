@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.record import Array
-from ..maths.rows import Partitioned
+from ..numerics.blocks import Partitioned
+from ..numerics.record import Array
 from .arrays import as_matrix
 from .encoder import Encoder
 from .sample import Sample

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.checks import suggestion
-from ..maths.record import Array, Matrix, Record
-from ..maths.rows import take_rows
+from ..numerics.blocks import take_rows
+from ..numerics.checks import suggestion
+from ..numerics.record import Array, Matrix, Record
 from .coding import observed_levels
 from .encoder import Encoder
 from .table import is_time, names_rows, reject_numeric_text

@@ -11,7 +11,7 @@ from math import comb, prod
 
 import patsy
 
-from ..maths.checks import TooLargeError, require_memory
+from ..numerics.checks import TooLargeError, require_memory
 
 Term = tuple[str, ...]
 """The factors of one term. Each is a column name or Python code."""

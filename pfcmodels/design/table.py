@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.checks import require_memory, suggestion
-from ..maths.record import Array
-from ..maths.rows import take_rows
+from ..numerics.blocks import take_rows
+from ..numerics.checks import require_memory, suggestion
+from ..numerics.record import Array
 
 _NUMBER_KINDS = frozenset("iufb")
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

@@ -1,1 +1,1 @@
-"""Tests, standard errors and resampling for the fits in `maths`. Arrays in, arrays out."""
+"""Tests, standard errors and resampling. Arrays in, arrays out."""

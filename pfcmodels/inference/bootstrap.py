@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from ..maths.checks import require_memory
-from ..maths.data import Data
-from ..maths.parallel import one_blas_thread, run_tasks
-from ..maths.pfc import LikelihoodFit
-from ..maths.record import Array
-from ..maths.rows import spans
+from ..data.dataset import Data
+from ..fitting.pfc.likelihood import LikelihoodFit
+from ..numerics.blocks import spans
+from ..numerics.checks import require_memory
+from ..numerics.record import Array
+from ..numerics.threads import one_blas_thread, run_tasks
 
 Refit = Callable[[Data], LikelihoodFit]
 

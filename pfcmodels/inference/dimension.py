@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..maths.checks import require_memory
-from ..maths.data import Data
-from ..maths.groups import Groups, group_parameters
-from ..maths.linalg import column_squares, reciprocal
-from ..maths.moments import Detail
-from ..maths.pfc import PFCFit
-from ..maths.record import Array
-from ..maths.rows import TILE, spans
-from ..maths.training import dense_matrix
+from ..data.dataset import Data
+from ..fitting.groups import Groups, group_parameters
+from ..fitting.pfc.likelihood import PFCFit
+from ..numerics.blocks import TILE, spans
+from ..numerics.checks import require_memory
+from ..numerics.linalg import column_squares, reciprocal
+from ..numerics.moments import Detail
+from ..numerics.record import Array
+from ..selection.training_sets import dense_matrix
 from .references import rao_f, wishart_ratio
 
 _MOST_PERMUTED = 2000

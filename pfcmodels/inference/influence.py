@@ -10,19 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..maths.checks import require_memory
-from ..maths.data import Data
-from ..maths.linalg import (
+from ..data.dataset import Data
+from ..fitting.pfc.likelihood import PFCFit, embed, orthonormalise
+from ..numerics.blocks import TILE, centred_blocks, project
+from ..numerics.checks import require_memory
+from ..numerics.linalg import (
     column_squares,
     descending_eigh,
     solve_upper,
     weighted_cross,
     weighted_mean,
 )
-from ..maths.moments import Detail, part_moments
-from ..maths.pfc import PFCFit, embed, orthonormalise
-from ..maths.record import Array, Record
-from ..maths.rows import TILE, centred_blocks, project
+from ..numerics.moments import Detail, part_moments
+from ..numerics.record import Array, Record
 
 _MOST_NOISE = 0.5
 """A direction whose squared standard errors sum to more than this is mostly noise."""

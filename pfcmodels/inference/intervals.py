@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from ..maths.record import Array, Record
+from ..numerics.record import Array, Record
 
 _MOST_KEPT = 2000
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import fdtrc
 
-from ..maths import pfc
-from ..maths.data import Data
-from ..maths.estimate import Settings, estimate
-from ..maths.linalg import column_squares
-from ..maths.moments import Detail
-from ..maths.record import Array
+from ..data.dataset import Data
+from ..fitting.pfc import likelihood as pfc
+from ..fitting.pfc.estimate import Settings, estimate
+from ..numerics.linalg import column_squares
+from ..numerics.moments import Detail
+from ..numerics.record import Array
 from .dimension import permutation_pvalue
 from .references import chi_square, rao_f
 from .structure import Test

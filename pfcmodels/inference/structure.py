@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..maths.data import Data
-from ..maths.linalg import column_squares, reciprocal
-from ..maths.record import Array
-from ..maths.shrunk import residual_rows
-from ..maths.training import trainings
+from ..data.dataset import Data
+from ..fitting.pfc.shrunk import residual_rows
+from ..numerics.linalg import column_squares, reciprocal
+from ..numerics.record import Array
+from ..selection.training_sets import trainings
 from .references import chi_square, two_moments, wishart_ratio
 
 

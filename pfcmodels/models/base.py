@@ -10,19 +10,25 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import Model as StatsmodelsModel
 
+from ..data.dataset import Data
 from ..design import distributed, partitions
 from ..design.arrays import from_arrays, reject_not_finite
 from ..design.expressions import caller_namespace
 from ..design.formula import from_formula
 from ..design.sample import Sample
 from ..design.table import as_frame
-from ..maths.checks import ColumnError, NotFiniteError, check_choice, check_count, require_variation
-from ..maths.data import Data
-from ..maths.folds import Folds, Plan, Tuning, mean_loss
-from ..maths.moments import Detail
-from ..maths.record import Array, Matrix
-from ..maths.rows import varying
+from ..numerics.blocks import varying
+from ..numerics.checks import (
+    ColumnError,
+    NotFiniteError,
+    check_choice,
+    check_count,
+    require_variation,
+)
+from ..numerics.moments import Detail
+from ..numerics.record import Array, Matrix
 from ..results.base import Call, DataRemovedError, Results
+from ..selection.folds import Folds, Plan, Tuning, mean_loss
 from ..storage import Stateful
 
 DEFAULT_FOLDS = 10

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..inference.references import chi_square
-from ..maths.checks import check_choice, check_count
+from ..numerics.checks import check_choice, check_count
 
 CRITERIA = ("aic", "bic", "lrt", "cv")
 LEVEL = 0.05

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..maths.bases import Cases
-from ..maths.checks import check_choice
-from ..maths.data import Data
-from ..maths.glm import FAMILIES, FamilyFit, fit_families, raw_columns
-from ..maths.ising import fit_ising
-from ..maths.moments import Detail
-from ..maths.pfc import oriented
-from ..maths.record import Array
-from ..maths.training import dense_matrix
+from ..data.bases import Cases
+from ..data.dataset import Data
+from ..fitting.families.glm import FAMILIES, FamilyFit, fit_families, raw_columns
+from ..fitting.families.ising import fit_ising
+from ..fitting.pfc.likelihood import oriented
+from ..numerics.checks import check_choice
+from ..numerics.moments import Detail
+from ..numerics.record import Array
 from ..results.gpfc import GPFCResults
+from ..selection.training_sets import dense_matrix
 from .dimension import Ladder
 from .pfc import CVRule
 from .with_basis import BasisModel

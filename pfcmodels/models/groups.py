@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.bases import cut_points
+from ..data.dataset import Data
 from ..design.covariances import from_covariances
+from ..fitting.groups import GroupFit, Groups, fit_groups, summarise
 from ..inference.dimension import group_pvalue
-from ..maths.bases import cut_points
-from ..maths.checks import check_count, require_memory
-from ..maths.data import Data
-from ..maths.grassmann import STARTS
-from ..maths.groups import GroupFit, Groups, fit_groups, summarise
-from ..maths.moments import Detail
-from ..maths.record import Array
+from ..numerics.checks import check_count, require_memory
+from ..numerics.moments import Detail
+from ..numerics.record import Array
+from ..numerics.subspaces import STARTS
 from ..results.base import Call
 from ..results.groups import GroupResults
 from .base import Model

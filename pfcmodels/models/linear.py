@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..maths import penalised
-from ..maths.checks import check_count, check_number
-from ..maths.moments import Detail
-from ..maths.ols import fit_ols
-from ..maths.parallel import one_blas_thread
-from ..maths.pls import fit_pls
-from ..maths.record import Array
+from ..fitting.linear import penalised
+from ..fitting.linear.ols import fit_ols
+from ..fitting.linear.pls import fit_pls
+from ..numerics.checks import check_count, check_number
+from ..numerics.moments import Detail
+from ..numerics.record import Array
+from ..numerics.threads import one_blas_thread
 from ..results.base import Call
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
 from .base import Model

@@ -5,20 +5,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+from ..data.bases import Cases, Linear
+from ..data.dataset import Data
+from ..fitting.pfc import automatic as auto
+from ..fitting.pfc.estimate import DETAIL, TUNED_STRUCTURES, Settings, estimate
+from ..fitting.pfc.likelihood import PFCFit, leading_signs, oriented, require_rows
+from ..fitting.pfc.threshold import loading_sizes, tune_threshold
 from ..inference.dimension import pfc_pvalue
-from ..maths import auto, tuning
-from ..maths.bases import Cases, Linear
-from ..maths.checks import check_choice, check_count, check_number, require_memory
-from ..maths.data import Data
-from ..maths.estimate import DETAIL, TUNED_STRUCTURES, Settings, estimate
-from ..maths.grassmann import STARTS
-from ..maths.moments import Detail
-from ..maths.pfc import PFCFit, leading_signs, oriented, require_rows
-from ..maths.rows import project
-from ..maths.solution import Solution
-from ..maths.threshold import loading_sizes, tune_threshold
+from ..numerics.blocks import project
+from ..numerics.checks import check_choice, check_count, check_number, require_memory
+from ..numerics.moments import Detail
+from ..numerics.subspaces import STARTS
+from ..prediction.links import Solution
 from ..results.base import Call
 from ..results.pfc import PFCResults
+from ..selection import tuning
 from .dimension import Ladder
 from .with_basis import BasisModel
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.bases import Basis, BasisValues, Cases, Categorical, Given, Linear, whiten
 from ..design.sample import Sample
-from ..maths.bases import Basis, BasisValues, Cases, Categorical, Given, Linear, whiten
-from ..maths.moments import Detail
-from ..maths.pfc import leading_signs
-from ..maths.record import Array
+from ..fitting.pfc.likelihood import leading_signs
+from ..numerics.moments import Detail
+from ..numerics.record import Array
 from .base import Model
 from .dimension import check_ndir
 

@@ -13,11 +13,11 @@ from .. import plots, storage
 from ..design import partitions
 from ..design.arrays import new_predictors, reject_not_finite
 from ..design.sample import Schema
-from ..maths.checks import check_choice
-from ..maths.folds import Tuning
-from ..maths.record import Array, Matrix, Record
-from ..maths.rows import project
-from ..maths.rules import Rule
+from ..numerics.blocks import project
+from ..numerics.checks import check_choice
+from ..numerics.record import Array, Matrix, Record
+from ..prediction.rules import Rule
+from ..selection.folds import Tuning
 from .summary import Summary
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..inference.bootstrap import Draws
-from ..maths.checks import check_choice, check_number
+from ..numerics.checks import check_choice, check_number
 
 
 class BootstrapResults:

@@ -12,11 +12,11 @@ from ..design import partitions
 from ..design.arrays import new_predictors
 from ..inference.influence import StandardErrors
 from ..inference.intervals import ErrorSizes
-from ..maths.checks import check_number
-from ..maths.parallel import run_tasks
-from ..maths.record import Array, Matrix
-from ..maths.rows import centred_blocks
-from ..maths.rules import LinearRule
+from ..numerics.blocks import centred_blocks
+from ..numerics.checks import check_number
+from ..numerics.record import Array, Matrix
+from ..numerics.threads import run_tasks
+from ..prediction.rules import LinearRule
 from .base import Results, where_present
 from .summary import Summary
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.folds import Tuning
-from ..maths.glm import FAMILIES, FamilyFit
-from ..maths.moments import Detail
-from ..maths.record import Array
+from ..fitting.families.glm import FAMILIES, FamilyFit
+from ..numerics.moments import Detail
+from ..numerics.record import Array
+from ..selection.folds import Tuning
 from .base import Call
 from .likelihood import BasisResults, ForwardResults
 from .summary import Summary, listed

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..maths.checks import check_choice, check_count
-from ..maths.folds import Tuning
-from ..maths.groups import GroupFit, group_rule
-from ..maths.pfc import embed
-from ..maths.rules import Rule
+from ..fitting.groups import GroupFit, group_rule
+from ..fitting.pfc.likelihood import embed
+from ..numerics.checks import check_choice, check_count
+from ..prediction.rules import Rule
+from ..selection.folds import Tuning
 from .base import Call
 from .likelihood import ForwardResults
 from .summary import Summary, listed

@@ -7,10 +7,10 @@ import pandas as pd
 
 from .. import plots
 from ..inference.bootstrap import resample
-from ..maths.checks import check_count
-from ..maths.record import Array
-from ..maths.rules import Rule, least_squares_rule
-from ..maths.solution import smooth_on
+from ..numerics.checks import check_count
+from ..numerics.record import Array
+from ..prediction.links import smooth_on
+from ..prediction.rules import Rule, least_squares_rule
 from .base import Results
 from .bootstrap import BootstrapResults
 from .coefficients import CoefficientResults

@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from .. import plots
+from ..fitting.linear.ols import inverse_root
+from ..fitting.linear.penalised import PathFit
+from ..fitting.pfc.likelihood import maximum
 from ..inference.influence import StandardErrors
 from ..inference.intervals import ErrorSizes
-from ..maths.moments import Detail
-from ..maths.ols import inverse_root
-from ..maths.penalised import PathFit
-from ..maths.pfc import maximum
-from ..maths.record import Array
-from ..maths.rules import LinearRule
+from ..numerics.moments import Detail
+from ..numerics.record import Array
+from ..prediction.rules import LinearRule
 from .base import Call
 from .coefficients import CoefficientResults
 from .summary import Summary

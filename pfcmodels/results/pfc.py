@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from .. import plots
+from ..fitting.pfc.automatic import Selection
+from ..fitting.pfc.estimate import Settings, estimate
+from ..fitting.pfc.likelihood import PFCFit
+from ..fitting.pfc.threshold import loading_sizes
 from ..inference.influence import StandardErrors
 from ..inference.structure import quick_structure_pvalue
-from ..maths.auto import Selection
-from ..maths.estimate import Settings, estimate
-from ..maths.pfc import PFCFit
-from ..maths.rules import Rule
-from ..maths.solution import Solution, build_rule
-from ..maths.threshold import loading_sizes
+from ..prediction.links import Solution, build_rule
+from ..prediction.rules import Rule
 from .base import Call
 from .pfc_inference import PFCInference
 from .summary import Summary

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
+from ..data.dataset import Data
+from ..fitting.pfc.estimate import Settings, estimate
 from ..inference import influence, predictors, structure
 from ..inference.influence import StandardErrors
 from ..inference.references import chi_square
-from ..maths.checks import check_choice, check_count, check_number
-from ..maths.data import Data
-from ..maths.estimate import Settings, estimate
-from ..maths.record import Array
+from ..numerics.checks import check_choice, check_count, check_number
+from ..numerics.record import Array
 from .coefficients import CoefficientResults
 from .likelihood import BasisResults
 

@@ -12,8 +12,8 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary as StatsmodelsSummary
 from statsmodels.iolib.table import SimpleTable
 
-from ..maths.checks import check_count, check_number
-from ..maths.record import Array
+from ..numerics.checks import check_count, check_number
+from ..numerics.record import Array
 
 _WIDTH = 78
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..maths.checks import check_choice, check_count, check_number
-from ..maths.record import Array
+from ..numerics.checks import check_choice, check_count, check_number
+from ..numerics.record import Array
 
 
 class Scenario(NamedTuple):

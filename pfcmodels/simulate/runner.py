@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..comparison import METHODS
-from ..maths.checks import check_choice, check_count
-from ..maths.parallel import one_blas_thread, run_tasks
-from ..maths.rows import spans
 from ..models.linear import OLSModel, PLSModel
+from ..numerics.blocks import spans
+from ..numerics.checks import check_choice, check_count
+from ..numerics.threads import one_blas_thread, run_tasks
 from .generator import SCENARIOS, Scenario, draw, lower_bound, prediction_error
 
 _METHODS = {**METHODS, "pls1": (partial(PLSModel, ncomp=1), "fit", {})}

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from scipy.stats import bernoulli, multivariate_normal, norm, poisson
 
 import pfcmodels as pm
-from pfcmodels.maths.grassmann import LogDeterminants
+from pfcmodels.numerics.subspaces import LogDeterminants
 from tests.helpers import angle, arrays, close
 
 
@@ -106,7 +106,7 @@ def test_degenerate_groups_are_named(model):
 
 
 def test_an_unfinished_search_says_so(monkeypatch):
-    monkeypatch.setattr("pfcmodels.maths.grassmann._TOLERANCE", 1e-300)
+    monkeypatch.setattr("pfcmodels.numerics.subspaces._TOLERANCE", 1e-300)
     res = pm.LADModel(*groups()[:2], 1).fit()
     assert not res.converged
     assert "before they converged" in res.summary().as_text()

@@ -35,7 +35,7 @@ def test_a_weight_is_a_repeated_row(name, monkeypatch):
     df, counts = frame(), np.random.default_rng(1).integers(0, 4, 80)
     # Copies of a row must share a fold, as a weighted row does.
     monkeypatch.setattr(
-        "pfcmodels.maths.folds.Folds.stratified",
+        "pfcmodels.selection.folds.Folds.stratified",
         classmethod(lambda cls, y, *_: cls.from_labels(np.unique(y, return_inverse=True)[1] % 5)),
     )
     weighted = FITS[name]("y ~ .", df.assign(w=counts), weights="w")

@@ -1,0 +1,1 @@
+"""PFC for predictors that are binary or counts."""

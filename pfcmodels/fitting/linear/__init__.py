@@ -1,0 +1,1 @@
+"""The regressions that PFC is compared with."""

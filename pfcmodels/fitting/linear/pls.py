@@ -1,0 +1,152 @@
+"""Partial least squares for one response, with all folds advancing together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...data.dataset import Data
+from ...numerics.blocks import varying
+from ...numerics.linalg import reciprocal, safe_cholesky, solve_upper, unit_columns
+from ...numerics.record import Array
+from ...selection.folds import Folds, Plan, mean_loss
+from ...selection.training_sets import centred_matrix, trainings
+from .penalised import PathFit, linear_fit
+
+_FIRST_LIMIT = 15
+"""Components tried at first. The limit doubles while the error is least at the end."""
+
+
+@dataclass(frozen=True)
+class _Problems:
+    """The whole data and then each training set, along the first axis of every array."""
+
+    cross: Array
+    scale: Array
+    mean_y: Array
+    times_covariance: Callable[[Array], tuple[Array, Array]]
+    """r to Σr and r′Σr."""
+    held_out: Callable[[int, Array], Array]
+    to_predictors: Callable[[Array], Array] = np.asarray
+
+
+def fit_pls(data: Data, standardize: bool, counts: Array | None, plan: Plan | None) -> PathFit:
+    """Fit with `counts[-1]` components, or choose among `counts` (None: as many as help)."""
+    folds = plan.folds if plan else None
+    n, p = data.x.shape
+    problems = (_tall if n >= 2 * p else _wide)(data, folds, standardize)
+    most = max(min(p, (folds.smallest_training if folds else n) - 1), 1)
+    grid = np.arange(1, min(_FIRST_LIMIT, most) + 1) if counts is None else counts
+    while True:
+        rotations, loadings = _components(problems, int(grid[-1]))
+        included = np.arange(grid[-1])[:, None] < grid
+        paths = (rotations.swapaxes(1, 2) * loadings[:, None]) @ included.astype(float)
+        if plan is None:
+            tuning = None
+            break
+        errors = (
+            mean_loss(problems.held_out(k, paths[k])[..., None] + problems.mean_y[k], data, test)
+            for k, test in enumerate(plan.folds.tests, 1)
+        )
+        tuning = plan.tuning("ncomp", grid, errors, data)
+        if counts is not None or tuning.position("min") < len(grid) - 2 or grid[-1] == most:
+            break
+        grid = np.arange(1, min(2 * len(grid), most) + 1)
+    chosen = len(grid) - 1 if tuning is None else tuning.index
+    fit = linear_fit(data, problems.to_predictors(paths[0]), grid, chosen, tuning)
+    used = problems.to_predictors(rotations[0, : grid[chosen]].T)
+    on_scores = loadings[0, : grid[chosen]] * np.linalg.norm(used, axis=0)
+    return replace(fit, directions=unit_columns(used), on_scores=on_scores)
+
+
+def _components(problems: _Problems, count: int) -> tuple[Array, Array]:
+    """Rotations (sets × count × p), which give uncorrelated scores, and y's slopes on those."""
+    scale = problems.scale
+    remaining = problems.cross * scale
+    sets, p = remaining.shape
+    weights, rotations, loadings = np.zeros((3, sets, count, p))
+    slopes = np.zeros((sets, count))
+    exhausted = 1e-28 * _dots(remaining, remaining)
+    for a in range(count):
+        # In exact arithmetic this changes nothing; without it late components lose all accuracy.
+        remaining -= _combine(weights[:, :a], weights[:, :a], remaining)
+        square = _dots(remaining, remaining)
+        inverse = reciprocal(np.sqrt(square) * (square > exhausted))
+        weights[:, a] = remaining * inverse[:, None]
+        rotation = weights[:, a] - _combine(rotations[:, :a], loadings[:, :a], weights[:, a])
+        product, variance = problems.times_covariance(rotation * scale)
+        product *= scale
+        precision = reciprocal(variance)
+        rotations[:, a], loadings[:, a] = rotation, product * precision[:, None]
+        slopes[:, a] = square * inverse * precision
+        remaining -= product * slopes[:, a, None]
+    return rotations * scale[:, None], slopes
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->i", a, b)
+
+
+def _combine(rows: Array, probes: Array, vectors: Array) -> Array:
+    """Σₐ rowsₐ·(probesₐ′·vector), for each set."""
+    return (vectors[:, None] @ probes.swapaxes(1, 2) @ rows)[:, 0]
+
+
+def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
+    sets = list(trainings(data, data.targets, folds))
+    products = [own.products for own in sets if own.products]
+    # Roots keep the digits that covariance matrices lose on nearly collinear predictors.
+    by_roots = len(products) < len(sets)
+    matrices = np.array([own.x.T for own in sets] if by_roots else [gram for gram, _ in products])
+    cross = [own.x.T @ own.f for own in sets] if by_roots else [pair[1] for pair in products]
+
+    def times_covariance(vectors: Array) -> tuple[Array, Array]:
+        once = (vectors[:, None] @ matrices)[:, 0]
+        if by_roots:
+            return (matrices @ once[:, :, None])[:, :, 0], _dots(once, once)
+        return once, _dots(once, vectors)
+
+    return _Problems(
+        cross=np.array(cross)[:, :, 0],
+        scale=np.array([own.scale(standardize) for own in sets]),
+        mean_y=np.array([training.mean_f[0] for training in sets]),
+        times_covariance=times_covariance,
+        held_out=lambda k, coefficients: sets[k].held_out(coefficients),
+    )
+
+
+def _wide(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
+    """Every set reads the same matrix, with weight 0 on the rows that it leaves out."""
+    x = rows = centred_matrix(data)
+    root = None
+    if not standardize and x.shape[1] > 2 * len(x):
+        # Unscaled PLS sees only inner products of rows, which an n × n root has too. The
+        # constant makes the matrix positive definite, and centring removes it again.
+        gram = x @ x.T
+        root = safe_cholesky(gram + gram.diagonal().mean())
+        x = rows if root is None else root.T
+    members = np.vstack([np.ones(len(x), bool), *([folds.train.T] if folds else [])])
+    shares = members * data.frequencies
+    shares /= shares.sum(axis=1, keepdims=True)
+    mean_y = shares @ data.y
+    scale = np.ones((len(shares), x.shape[1]))
+    if standardize:
+        for k, own in enumerate(members):
+            block = x[own] - shares[k] @ x
+            scale[k] = reciprocal(np.sqrt(shares[k, own] @ block**2) * varying(block))
+
+    def times_covariance(vectors: Array) -> tuple[Array, Array]:
+        scores = vectors @ x.T
+        scores -= _dots(scores, shares)[:, None]
+        weighted = scores * shares
+        return weighted @ x, _dots(weighted, scores)
+
+    means, tests = shares @ x, folds.tests if folds else []
+    return _Problems(
+        cross=(shares * (data.y - mean_y[:, None])) @ x,
+        scale=scale,
+        mean_y=mean_y,
+        times_covariance=times_covariance,
+        held_out=lambda k, slopes: slopes.T @ (x[tests[k - 1]] - means[k]).T,
+        to_predictors=lambda own: own if root is None else rows.T @ solve_upper(root, own),
+    )

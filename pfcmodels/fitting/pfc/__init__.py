@@ -1,0 +1,1 @@
+"""Principal fitted components: X | y ~ N(μ + Γβf(y), Δ)."""

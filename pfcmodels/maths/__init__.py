@@ -1,1 +1,0 @@
-"""The mathematics: arrays in, frozen records out. Nothing here knows pandas or formulas."""

@@ -1,0 +1,92 @@
+"""Small decompositions that tolerate rank deficiency and any units."""
+
+import numpy as np
+from scipy.linalg import lapack, svd
+
+from .record import Array
+from .threads import one_blas_thread
+
+
+def column_squares(a: Array) -> Array:
+    return np.einsum("ij,ij->j", a, a)
+
+
+def reciprocal(values: Array) -> Array:
+    """1/values, and 0 where a value is 0."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
+
+
+def unit_columns(a: Array) -> Array:
+    return a * reciprocal(np.sqrt(column_squares(a)))
+
+
+def descending_eigh(symmetric: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(symmetric)
+    return values[..., ::-1], vectors[..., ::-1]
+
+
+def thin_svd(a: Array) -> tuple[Array, Array, Array]:
+    try:
+        return np.linalg.svd(a, full_matrices=False)
+    except np.linalg.LinAlgError:
+        # LAPACK's fast driver fails on a few ordinary matrices; its older one does not.
+        return svd(a, full_matrices=False, lapack_driver="gesvd")
+
+
+def whitener(covariance: Array) -> Array:
+    """T with T′·covariance·T = I. It has one column for each dimension that has variance."""
+    scale = reciprocal(np.sqrt(np.abs(covariance.diagonal())))
+    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
+    kept = values > 1e-12
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def safe_cholesky(gram: Array) -> Array | None:
+    """Upper R with R′R = gram, or None if forming the Gram matrix cost too many digits."""
+    try:
+        root = np.linalg.cholesky(gram.T).T
+    except np.linalg.LinAlgError:
+        return None
+    return None if (root.diagonal() ** 2 < 1e-5 * gram.diagonal()).any() else root
+
+
+def solve_upper(root: Array, vectors: Array, transposed: bool = False) -> Array:
+    """R⁻¹·vectors, or R⁻ᵀ·vectors.
+
+    SciPy has a BLAS of its own, whose threads would contend with NumPy's for milliseconds.
+    """
+    if not vectors.size:
+        return vectors.copy()
+    with one_blas_thread():
+        return lapack.dtrtrs(root.T, vectors, lower=True, trans=not transposed)[0]
+
+
+def triangular_root(rows: Array) -> Array:
+    """A square upper triangular R with R′R = rows′rows."""
+    n, p = rows.shape
+    root = safe_cholesky(rows.T @ rows) if n >= p else None
+    if root is None:
+        root = np.zeros((p, p))
+        root[: min(n, p)] = np.linalg.qr(rows, mode="r")
+    return root
+
+
+def weighted_mean(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        is_column = values.size == len(values)
+        return (values.sum(axis=0) if is_column else np.ones(len(values)) @ values) / len(values)
+    return weights @ values / weights.sum()
+
+
+def weighted_cross(a: Array, b: Array, weights: Array | None) -> Array:
+    """The weighted mean of aᵢbᵢ′."""
+    return a.T @ b / len(a) if weights is None else (a.T * weights) @ b / weights.sum()
+
+
+def softmax(logits: Array) -> Array:
+    """Normalise each row of log-weights, in place."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    # Subnormal results make exp many times slower.
+    np.exp(np.maximum(logits, -700.0, out=logits), out=logits)
+    logits /= logits.sum(axis=-1, keepdims=True)
+    return logits

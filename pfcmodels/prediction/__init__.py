@@ -1,0 +1,1 @@
+"""What a fit predicts with: feature steps, a reduction and a rule."""

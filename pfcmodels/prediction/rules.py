@@ -1,0 +1,127 @@
+"""Prediction rules: maps from the reduction to y, or to class probabilities."""
+
+import numpy as np
+
+from ..data.dataset import Data
+from ..fitting.pfc.likelihood import PFCFit
+from ..numerics.blocks import TILE, spans
+from ..numerics.linalg import reciprocal, softmax, weighted_cross, weighted_mean, whitener
+from ..numerics.record import Array, Record
+
+_MAX_SUPPORT = 1024
+"""The most points that inverse prediction averages over."""
+
+
+class Rule(Record):
+    def __call__(self, scores: Array) -> Array:
+        """One row per row of scores: a single prediction, or one value per class."""
+        raise NotImplementedError
+
+
+class LinearRule(Rule):
+    intercept: Array
+    slopes: Array
+
+    def __call__(self, scores: Array) -> Array:
+        return self.intercept + scores @ self.slopes
+
+
+class InverseRule(Rule):
+    """The mean of `values`, weighted by exp(offset + slope′z + z′·curvature·z) at scores z."""
+
+    offsets: Array
+    slopes: Array
+    values: Array
+    curvatures: Array | None = None
+
+    def __call__(self, scores: Array) -> Array:
+        predicted = np.empty((len(scores), self.values.shape[1]))
+        for rows in spans(len(scores), TILE // len(self.offsets)):
+            z = scores[rows].clip(-1e100, 1e100)
+            logits = np.dot(z, self.slopes.T) + self.offsets
+            if self.curvatures is not None:
+                logits += ((z @ self.curvatures) * z).sum(axis=2).T
+            predicted[rows] = softmax(logits) @ self.values
+        return predicted
+
+
+def least_squares_rule(scores: Array, data: Data) -> LinearRule:
+    """The regression of the response on the scores."""
+    centre, level = weighted_mean(scores, data.weights), weighted_mean(data.targets, data.weights)
+    centred = scores - centre
+    white = whitener(weighted_cross(centred, centred, data.weights))
+    slopes = white @ (white.T @ weighted_cross(centred, data.targets - level, data.weights))
+    return LinearRule(level - centre @ slopes, slopes)
+
+
+def basis_predictor(fit: PFCFit, gram_f: Array) -> Array:
+    """K such that scores @ K predicts f, whose covariance is given, under the fitted model."""
+    signal = fit.signal
+    white = whitener(signal @ gram_f @ signal.T + fit.score_noise)
+    return white @ (white.T @ signal @ gram_f)
+
+
+def implied_inverse_rule(fit: PFCFit, data: Data) -> InverseRule:
+    """Weight each training response by the fitted density of the reduction at it."""
+    centres = (data.f - weighted_mean(data.f, data.weights)) @ fit.signal.T
+    return normal_rule(centres, fit.score_noise, data)
+
+
+def regress_on_basis(scores: Array, data: Data) -> tuple[Array, Array]:
+    """The fitted scores, and the covariance of what they leave."""
+    level = weighted_mean(scores, data.weights)
+    f = data.f - weighted_mean(data.f, data.weights)
+    f = f @ whitener(weighted_cross(f, f, data.weights))
+    fitted = level + f @ weighted_cross(f, scores - level, data.weights)
+    return fitted, weighted_cross(scores - fitted, scores - fitted, data.weights)
+
+
+def calibrated_inverse_rule(scores: Array, expected: Array, data: Data) -> InverseRule:
+    """The inverse rule for held-out scores, whose means are in proportion to `expected`.
+
+    Only a scale and a variance are learned for each direction. Free means and covariances would
+    overfit when classes are small.
+    """
+    level = weighted_mean(scores, data.weights)
+    expected = expected - weighted_mean(expected, data.weights)
+    strength = weighted_mean(expected**2, data.weights)
+    scale = weighted_mean(expected * (scores - level), data.weights).clip(0) * reciprocal(strength)
+    noise = weighted_mean(np.square(scores - level - scale * expected), data.weights)
+    # Scores that separate the responses exactly would otherwise have no spread to whiten.
+    return normal_rule(level + scale * expected, np.diag(noise + 1e-9 * scale**2 * strength), data)
+
+
+def normal_rule(centres: Array, covariance: Array, data: Data) -> InverseRule:
+    """The inverse rule when the scores at row i are N(centres[i], covariance)."""
+    white = whitener(covariance)
+    points, counts, values = support(centres @ white, data)
+    offsets = np.log(counts) - np.square(points).sum(axis=1) / 2
+    return InverseRule(offsets, points @ white.T, values)
+
+
+def support(points: Array, data: Data) -> tuple[Array, Array, Array]:
+    """Merge rows into few points, each with its total weight and mean target.
+
+    Equal responses merge exactly. If too many points remain, those in one cell of a fine grid
+    merge too. Coordinates are in standard deviations of the noise.
+    """
+    targets, counts = data.targets, data.frequencies
+    if data.nclasses or len(np.unique(data.y)) < len(data.y):
+        mixed = data.y + 1j * (points @ np.sqrt(np.arange(2, points.shape[1] + 2))).round(9)
+        points, counts, targets = _pool(mixed, points, counts, targets)
+    width = 0.02
+    while len(points) > max(_MAX_SUPPORT, data.nclasses):
+        # Irrational multipliers give each cell of the grid a number of its own.
+        cells = np.round(points / width) @ np.pi ** (np.arange(points.shape[1]) / 97)
+        if len(np.unique(cells)) <= _MAX_SUPPORT:
+            return _pool(cells, points, counts, targets)
+        width *= 2
+    return points, counts, targets
+
+
+def _pool(keys: Array, points: Array, counts: Array, targets: Array) -> tuple[Array, Array, Array]:
+    codes = np.unique(keys, return_inverse=True)[1]
+    totals = np.bincount(codes, counts)
+    columns = np.hstack([points, targets]).T
+    means = np.column_stack([np.bincount(codes, column * counts) / totals for column in columns])
+    return means[:, : points.shape[1]], totals, means[:, points.shape[1] :]

@@ -1,0 +1,148 @@
+"""A curved link from the reduction to the response.
+
+The link is a linear rule plus a Gaussian-process correction (Matérn 3/2 on a few knots, and a
+linear term). The size of the correction is averaged over by marginal likelihood, so with no
+evidence of curvature the link is the linear rule.
+"""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..data.dataset import Data
+from ..numerics.blocks import spans
+from ..numerics.linalg import softmax, weighted_cross, weighted_mean
+from ..numerics.record import Array
+from .rules import Rule
+
+_LENGTH_SCALE = 4.0
+"""In standard deviations of the scores."""
+_PENALTIES = np.concatenate([[np.inf], np.geomspace(1e1, 1e-7, 17)])
+_MAX_KNOTS = 80
+
+
+class SmoothRule(Rule):
+    prior: Rule
+    level: Array
+    frame: Array
+    """Takes scores to the coordinates in which distances are measured."""
+    box: Array
+    """The least and greatest coordinates seen. Outside them the correction stays as at the edge."""
+    knots: Array
+    coefficients: Array
+    """Of the knots, and then of the coordinates."""
+    low: Array
+    high: Array
+    margin: float
+    """Predictions are exact up to this far outside [low, high], and never twice as far."""
+
+    def __call__(self, scores: Array) -> Array:
+        scores = scores.clip(-1e100, 1e100)
+        values = self.prior(scores) + self.level
+        for rows in spans(len(scores), 1024):
+            points = (scores[rows] @ self.frame).clip(*self.box)
+            values[rows] += np.hstack([_kernel(points, self.knots), points]) @ self.coefficients
+        return self.finish(values)
+
+    def finish(self, values: Array) -> Array:
+        if values.shape[1] > 1:
+            positive = values.clip(1e-9)
+            return positive / positive.sum(axis=1, keepdims=True)
+        inside = values.clip(self.low - self.margin, self.high + self.margin)
+        return inside + self.margin * np.tanh((values - inside) / self.margin)
+
+
+def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[Rule, Array]:
+    """The link, and its leave-one-out predictions for these rows.
+
+    For classes, `prior` gives probabilities and the correction is to those. Nothing may be
+    refitted to leave-one-out predictions: each holds a faint trace of its own row's response.
+    """
+    n, shares = data.n, data.frequencies / data.n
+    centre = shares @ scores
+    remoteness = np.square((scores - centre) @ frame).sum(axis=1)
+    if not remoteness.any():
+        return prior, prior(scores)
+    frame = frame / np.sqrt(shares @ remoteness)
+    points, d = scores @ frame, frame.shape[1]
+    knots = _spread_out(points, centre @ frame, int(min(n // 2, 10 * d + 2 * d * d, _MAX_KNOTS)))
+    values, vectors = np.linalg.eigh(_kernel(knots, knots))
+    to_features = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
+    features = np.hstack([_kernel(points, knots) @ to_features, points])
+    residuals = data.targets - prior(scores)
+    precision = np.ones(len(scores))
+    for _ in range(2):
+        origin, level = (shares * precision) @ features, (shares * precision) @ residuals
+        slopes, errors = _averaged_ridge(features - origin, residuals - level, precision, data)
+        precision = _precision(np.square(errors).sum(axis=1), remoteness, shares)
+        if np.ptp(precision) == 0:
+            break
+
+    low, high = data.targets.min(axis=0), data.targets.max(axis=0)
+    # The closer the fit, the further it is trusted beyond the responses that were seen.
+    variance = shares @ np.square(data.targets - shares @ data.targets).sum(axis=1)
+    unexplained = np.clip(shares @ np.square(errors).sum(axis=1) / variance, 1e-16, 1)
+    rule = SmoothRule(
+        prior=prior,
+        level=level - origin @ slopes,
+        frame=frame,
+        box=np.array([points.min(axis=0), points.max(axis=0)]),
+        knots=knots,
+        coefficients=np.vstack([to_features @ slopes[:-d], slopes[-d:]]),
+        low=low,
+        high=high,
+        margin=float((high - low).max() * 0.1 * (1 - np.log10(unexplained))),
+    )
+    return rule, rule.finish(data.targets - errors)
+
+
+def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:
+    """Relative weights, with mean 1, for errors whose variance may grow away from the centre.
+
+    With equal weights the link would bend to pass through a few remote, noisy rows.
+    """
+    centred = remoteness / (shares @ remoteness) - 1
+    scale = (shares @ squares) * (shares @ centred**2)
+    growth = np.clip(shares @ (squares * centred) / scale, 0, 0.5) if scale > 0 else 0.0
+    precision = 1 / (1 + growth * centred)
+    return precision / (shares @ precision)
+
+
+def _averaged_ridge(
+    features: Array, residuals: Array, precision: Array, data: Data
+) -> tuple[Array, Array]:
+    """Ridge coefficients and leave-one-out errors, averaged over penalties by their evidence."""
+    n, outputs, weights = data.n, max(data.nclasses - 1, 1), data.frequencies * precision
+    values, vectors = np.linalg.eigh(weighted_cross(features, features, weights))
+    values, rotated = values.clip(0), features @ vectors
+    along = weighted_cross(rotated, residuals, weights)
+    inverse = 1 / (values + _PENALTIES[:, None])
+    total = weighted_mean(np.square(residuals).sum(axis=1), weights) + np.finfo(float).tiny
+    left = np.maximum(1 - inverse @ np.square(along).sum(axis=1) / total, 1e-16)
+    deviance = (n - 1) * np.log(left) + np.log1p(values / _PENALTIES[:, None]).sum(axis=1)
+    evidence = softmax(-outputs * deviance / 2)
+    errors = np.zeros(residuals.shape)
+    one_row = np.minimum(data.frequencies, 1) * precision / n
+    for k in np.flatnonzero(evidence > 1e-9):
+        kept = np.maximum(1 - (1 + np.square(rotated) @ inverse[k]) * one_row, 1e-9)
+        errors += (residuals - rotated @ (along * inverse[k, :, None])) * (evidence[k] / kept)[
+            :, None
+        ]
+    return vectors @ (along * (evidence @ inverse)[:, None]), errors
+
+
+def _kernel(a: Array, b: Array) -> Array:
+    distance = np.minimum(cdist(a, b) * (np.sqrt(3) / _LENGTH_SCALE), 600.0)
+    return (1 + distance) * np.exp(-distance)
+
+
+def _spread_out(points: Array, centre: Array, count: int) -> Array:
+    """Start near the centre, then keep taking the point farthest from those already taken."""
+    columns = np.ascontiguousarray(points.T)
+    chosen = [np.square(points - centre).sum(axis=1).argmin()]
+    nearest = np.full(len(points), np.inf)
+    for _ in range(count - 1):
+        nearest = np.minimum(nearest, np.square(columns - columns[:, chosen[-1], None]).sum(axis=0))
+        if nearest.max() < 1e-12:
+            break
+        chosen.append(nearest.argmax())
+    return points[chosen]

@@ -1,0 +1,161 @@
+"""Training sets in a compact form that serves wide and tall data alike."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+
+import numpy as np
+
+from ..data.dataset import Data
+from ..numerics.blocks import dense, varying
+from ..numerics.checks import require_memory
+from ..numerics.linalg import column_squares, reciprocal, safe_cholesky, solve_upper, weighted_mean
+from ..numerics.record import Array
+from .folds import Folds
+
+_NO_ROWS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Training:
+    """At most p rows with x′x = Cov(x) and x′f = Cov(x, f), and the rows that were held out."""
+
+    compact: Callable[[], tuple[Array, Array]]
+    gram_f: Array
+    mean_f: Array
+    n: float
+    test: Array
+    test_x: Array
+    """The held-out rows less the mean of all rows."""
+    offset: Array
+    """The training mean less the mean of all rows."""
+    products: tuple[Array, Array] | None = None
+    """Cov(x) and Cov(x, f), where they are at hand and accurate."""
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        return self.compact()
+
+    @property
+    def x(self) -> Array:
+        return self._rows[0]
+
+    @property
+    def f(self) -> Array:
+        return self._rows[1]
+
+    @cached_property
+    def variances(self) -> Array:
+        return column_squares(self.x) if self.products is None else self.products[0].diagonal()
+
+    def scale(self, standardize: bool) -> Array:
+        """What to multiply the columns by; 0 for those that are constant."""
+        return reciprocal(np.sqrt(self.variances)) if standardize else 1.0 * (self.variances > 0)
+
+    def held_out(self, coefficients: Array) -> Array:
+        """k × rows: p × k coefficients applied to the held-out rows less the training mean."""
+        return (self.test_x @ coefficients - self.offset @ coefficients).T
+
+
+def dense_matrix(data: Data) -> Array:
+    n, p = data.x.shape
+    require_memory(
+        4.0 * n * p,
+        f"This fit works on dense copies of the {n:,} × {p:,} predictors and",
+        'PFC with structure="isotropic" or "diagonal" makes no copy.',
+    )
+    return dense(data.x)
+
+
+def centred_matrix(data: Data) -> Array:
+    return np.subtract(dense_matrix(data), data.moments_at_hand().mean, order="C")
+
+
+def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
+    """All the rows first, then each fold's training set. `f` holds the columns to predict."""
+    if folds is not None and folds.is_partition and len(f) >= 2 * data.x.shape[1]:
+        yield from _from_grams(f, data, folds)
+        return
+    x = centred_matrix(data)
+    yield _from_rows(x, f, data, np.arange(len(x)), _NO_ROWS)
+    for train, test in folds or ():
+        yield _from_rows(x, f, data, train, test)
+
+
+def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Training:
+    weights, rows = data.frequencies[train], x[train]
+    constant = ~varying(rows)
+    offset, mean_f = weighted_mean(rows, weights), weighted_mean(f[train], weights)
+    roots = np.sqrt(weights / weights.sum())[:, None]
+    rows -= offset
+    rows *= roots
+    rows[:, constant] = 0.0
+    columns = (f[train] - mean_f) * roots
+    gram_f, p = columns.T @ columns, x.shape[1]
+    if len(rows) > p:
+        compact = _compact(rows.T @ rows, rows.T @ columns, constant)
+        if compact is None:
+            triangle = np.asarray(np.linalg.qr(np.hstack([rows, columns]), mode="r"))
+            compact = triangle[:p, :p], triangle[:p, p:]
+        rows, columns = compact
+    return Training(lambda: (rows, columns), gram_f, mean_f, weights.sum(), test, x[test], offset)
+
+
+def _compact(gram: Array, cross: Array, constant: Array) -> tuple[Array, Array] | None:
+    root = safe_cholesky(gram + np.diag(constant) if constant.any() else gram)
+    if root is None:
+        return None
+    columns = solve_upper(root, cross, transposed=True)
+    root[constant, constant] = 0.0
+    return root, columns
+
+
+def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
+    """Square each fold's rows once; a training set is then the total less one fold."""
+    constant, level = ~data.moments_at_hand().varies, weighted_mean(f, data.weights)
+    # Leading ones put the count and the column sums into the same products.
+    extra = np.hstack([np.ones((len(f), 1)), f - level])
+    tests = folds.tests
+    order = np.concatenate(tests)
+    x = dense_matrix(data).take(order, axis=0).astype(float, copy=False)
+    x -= data.moments_at_hand().mean
+    blocks = np.split(x, np.cumsum([len(test) for test in tests[:-1]]))
+
+    def products(test: Array, block: Array) -> tuple[Array, Array, Array]:
+        side = extra[test]
+        if data.weights is not None:
+            roots = np.sqrt(data.weights[test])[:, None]
+            block, side = block * roots, side * roots
+        return block.T @ block, block.T @ side, side.T @ side
+
+    if len(folds) * x.shape[1] <= 4 * len(x):
+        parts = list(map(products, tests, blocks))
+        totals = [reduce(np.add, own) for own in zip(*parts, strict=True)]
+    else:
+        # With many small folds their Gram matrices would outweigh the data.
+        parts = []
+        totals = list(products(order, x))
+
+    def from_rows(test: Array) -> Training:
+        return _from_rows(centred_matrix(data), f, data, np.delete(np.arange(len(x)), test), test)
+
+    def compact(gram: Array, cross: Array, test: Array) -> tuple[Array, Array]:
+        return _compact(gram, cross, constant) or from_rows(test).compact()
+
+    for k, (test, block) in enumerate(zip([_NO_ROWS, *tests], [x[:0], *blocks], strict=True)):
+        own = (0, 0, 0) if k == 0 else parts[k - 1] if parts else products(test, block)
+        n = totals[2][0, 0] - np.ravel(own[2])[0]
+        gram, cross, side = (total - part for total, part in zip(totals, own, strict=True))
+        for product in (gram, cross, side):
+            product *= 1 / n
+        offset, move = cross[:, 0], side[0, 1:]
+        gram -= np.dot(offset[:, None], offset[None])
+        # A column that varies only in the held-out rows leaves rounding error behind.
+        if (n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
+            yield from_rows(test)
+            continue
+        cross, gram_f = cross[:, 1:] - offset[:, None] * move, side[1:, 1:] - move[:, None] * move
+        if k == 0:
+            is_accurate = _compact(gram, cross, constant) is not None
+        rows, known = partial(compact, gram, cross, test), (gram, cross) if is_accurate else None
+        yield Training(rows, gram_f, level + move, n, test, block, offset, known)
