@@ -21,7 +21,7 @@ except ImportError as error:
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .design.arrays import as_matrix
+from .design import as_matrix
 from .models.pfc import CVRule, PFCModel, Structure
 from .numerics.checks import check_choice
 from .numerics.record import Array

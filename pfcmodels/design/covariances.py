@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.groups import Groups, require_size
-from .encoder import Encoder
-from .sample import Schema
+from .formula.encoder import Encoder
+from .schema import Schema
 
 
 def from_covariances(covariances: Any, counts: Any) -> tuple[Schema, Groups]:
+    """The schema and groups for a list or dict of covariance matrices, with a count for each."""
     named = dict(covariances) if isinstance(covariances, Mapping) else dict(enumerate(covariances))
     if (
         isinstance(covariances, Mapping)

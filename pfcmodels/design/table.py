@@ -13,6 +13,7 @@ from ..numerics.blocks import take_rows
 from ..numerics.checks import require_memory, suggestion
 from ..numerics.record import Array
 
+_NO_COLUMNS = pd.DataFrame()
 _NUMBER_KINDS = frozenset("iufb")
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _NUMBER_TEXT = r"\s*[-+−<>$€£(]*\s*[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?\s*[%$€£)]?\s*"
@@ -100,25 +101,31 @@ def reject_numeric_text(column: pd.Series, name: str, as_labels: str) -> None:
 class Table:
     """Chosen rows of a frame, with columns looked up by the text of their labels."""
 
-    def __init__(self, frame: pd.DataFrame, copy: bool = False) -> None:
+    def __init__(self, frame: pd.DataFrame | None, copy: bool = False, labels: Any = None) -> None:
         """With `copy`, the numbers share no memory with the frame, so they can outlive it."""
-        self.frame, self._copy = frame, copy
+        self.frame, self._copy = _NO_COLUMNS if frame is None else frame, copy
+        self.labels: pd.Index | range = self.frame.index if labels is None else labels
+        """The labels of all rows, chosen or not. A range if the data came without any."""
         self.rows: Array | None = None
         self.outside: dict[str, pd.Series | Array] = {}
         """Variables of the caller that have one value per row."""
-        labels = frame.columns.tolist()
-        self.positions = dict(zip(map(str, labels), range(len(labels)), strict=True))
+        names = self.frame.columns.tolist()
+        self.positions = dict(zip(map(str, names), range(len(names)), strict=True))
         self.repeated: set[str] = set()
-        if len(self.positions) < len(labels):
-            self.repeated = {name for name, k in Counter(map(str, labels)).items() if k > 1}
+        if len(self.positions) < len(names):
+            self.repeated = {name for name, k in Counter(map(str, names)).items() if k > 1}
         self._numbers: dict[tuple[str, ...], Array] = {}
 
     def __len__(self) -> int:
-        return len(self.frame if self.rows is None else self.rows)
+        return len(self.labels if self.rows is None else self.rows)
 
     @property
     def index(self) -> pd.Index:
-        return self.frame.index if self.rows is None else self.frame.index[self.rows]
+        return self.in_use(pd.Index(self.labels) if isinstance(self.labels, range) else self.labels)
+
+    def in_use(self, values: Any) -> Any:
+        """The chosen rows of values that are given for all rows."""
+        return values if self.rows is None else values.take(self.rows, axis=0)
 
     @cached_property
     def _dtypes(self) -> Array:
@@ -129,12 +136,14 @@ class Table:
         return np.array([dtype.kind in _NUMBER_KINDS for dtype in self._dtypes], bool)
 
     def take(self, rows: Array) -> "Table":
+        """The table of these positions among the chosen rows. The frame is not copied."""
         taken = object.__new__(Table)
         vars(taken).update(vars(self), rows=rows if self.rows is None else self.rows[rows])
         taken._numbers = {names: take_rows(values, rows) for names, values in self._numbers.items()}
         return taken
 
     def require(self, names: Sequence[str]) -> None:
+        """Raise unless each name is one column or one variable of the caller's."""
         absent = [name for name in names if name not in self.positions and name not in self.outside]
         if absent:
             others = f" or {len(absent) - 1} more that are needed" if absent[1:] else ""
@@ -148,12 +157,8 @@ class Table:
     def variable(self, name: str) -> Any:
         """A plain Series numbered from 0, or a matrix from the caller."""
         self.require([name])
-        if name in self.outside:
-            values = self.outside[name]
-        else:
-            values = self.frame.iloc[:, self.positions[name]]
-        if self.rows is not None:
-            values = values.take(self.rows, axis=0)
+        values = self.outside.get(name)
+        values = self.in_use(self.frame.iloc[:, self.positions[name]] if values is None else values)
         return plain(values.reset_index(drop=True)) if isinstance(values, pd.Series) else values
 
     def holds_numbers(self, name: str) -> bool:
@@ -196,6 +201,7 @@ class Table:
         return values if self.rows is None else take_rows(values, self.rows)
 
     def as_numbers(self, name: str) -> pd.Series:
+        """A column that held numbers in the fit."""
         column = self.variable(name)
         if not is_number(column):
             column = plain(column.astype(object))

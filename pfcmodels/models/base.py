@@ -11,12 +11,8 @@ import pandas as pd
 from statsmodels.base.model import Model as StatsmodelsModel
 
 from ..data.dataset import Data
-from ..design import distributed, partitions
-from ..design.arrays import from_arrays, reject_not_finite
-from ..design.expressions import caller_namespace
-from ..design.formula import from_formula
-from ..design.sample import Sample
-from ..design.table import as_frame
+from ..design import RowOptions, Sample, read_arrays, read_formula, reject_not_finite
+from ..design.dask import partitions
 from ..numerics.blocks import varying
 from ..numerics.checks import (
     ColumnError,
@@ -46,9 +42,9 @@ class Model(Stateful, StatsmodelsModel):
             sample = endog
         elif partitions.is_dask(exog):
             self._allow_partitions()
-            sample = distributed.from_collections(endog, exog, weights, missing)
+            sample = read_arrays(endog, exog, RowOptions(missing, weights))
         else:
-            sample = from_arrays(endog, exog, weights, missing)
+            sample = read_arrays(endog, exog, RowOptions(missing, weights))
         self._sample: Sample | None = sample
         self.schema = sample.schema
         try:
@@ -76,16 +72,7 @@ class Model(Stateful, StatsmodelsModel):
         check_choice("missing", missing, ("raise", "drop"))
         if partitions.is_dask(data):
             cls._allow_partitions()
-            sample = distributed.from_dask_formula(
-                formula, data, caller_namespace(), subset, weights, missing
-            )
-        elif (frame := as_frame(data)) is not None:
-            sample = from_formula(formula, frame, caller_namespace(), subset, weights, missing)
-        else:
-            raise TypeError(
-                f"data must be a data frame or a dict of columns, not {type(data).__name__}. "
-                f"For arrays, use {cls.__name__}(endog, exog)."
-            )
+        sample = read_formula(formula, data, RowOptions(missing, weights, subset))
         return cls(sample, None, **options)
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.bases import cut_points
 from ..data.dataset import Data
-from ..design.covariances import from_covariances
+from ..design import from_covariances
 from ..fitting.groups import GroupFit, Groups, fit_groups, summarise
 from ..inference.dimension import group_pvalue
 from ..numerics.checks import check_count, require_memory

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.bases import Basis, BasisValues, Cases, Categorical, Given, Linear, whiten
-from ..design.sample import Sample
+from ..design import Sample
 from ..fitting.pfc.likelihood import leading_signs
 from ..numerics.moments import Detail
 from ..numerics.record import Array

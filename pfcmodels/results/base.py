@@ -10,9 +10,9 @@ import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
 from .. import plots, storage
-from ..design import partitions
-from ..design.arrays import new_predictors, reject_not_finite
-from ..design.sample import Schema
+from ..design.dask import partitions
+from ..design import new_predictors, reject_not_finite
+from ..design import Schema
 from ..numerics.blocks import project
 from ..numerics.checks import check_choice
 from ..numerics.record import Array, Matrix, Record

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from ..design import partitions
-from ..design.arrays import new_predictors
+from ..design.dask import partitions
+from ..design import new_predictors
 from ..inference.influence import StandardErrors
 from ..inference.intervals import ErrorSizes
 from ..numerics.blocks import centred_blocks

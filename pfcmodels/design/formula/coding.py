@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..numerics.checks import require_memory
-from ..numerics.record import Array
+from ...numerics.checks import require_memory
+from ...numerics.record import Array
+from ..table import Table, is_number, is_time, reject_numeric_text
 from .encoder import Encoder, Factor, Product, evaluated
 from .expressions import Expression
 from .syntax import Term, quoted
-from .table import Table, is_number, is_time, reject_numeric_text
 
 Coding = dict[str, Any] | None
 """The `contrast` and `levels` of C(), or None for a factor that is not wrapped in it."""
@@ -24,20 +24,19 @@ def observed_levels(values: pd.Series) -> tuple[Any, ...]:
     return tuple(pd.factorize(values, sort=True)[1].tolist())
 
 
+def has_levels(values: Any, coding: Coding) -> bool:
+    return values.ndim == 1 and (coding is not None or values.dtype.kind not in "iuf")
+
+
 def learn_factor(
     expression: Expression, coding: Coding, table: Table, weights: Array | None
 ) -> tuple[Factor, Any]:
     """The factor, and its values on these rows."""
     expression, name = expression.frozen(table, weights), expression.name
     values = evaluated(expression, table)
-    if (gaps := np.asarray(pd.isna(values)).reshape(len(table), -1).any(axis=1)).any():
-        row = table.index[[gaps.argmax()]].tolist()[0]
-        raise ValueError(
-            f"{name!r} is NaN in {gaps.sum():,} rows whose inputs are present, first in row "
-            f"{row!r}. Change the expression, or leave those rows out with subset=."
-        )
+    reject_nan(values, name, table)
     levels = None
-    if values.ndim == 1 and (coding is not None or values.dtype.kind not in "iuf"):
+    if has_levels(values, coding):
         if coding is None and not is_number(values):
             _reject_unlikely_levels(values, name)
         levels = observed_levels(values)
@@ -51,6 +50,16 @@ def learn_factor(
     return Factor(
         expression, levels, width, numeric, _is_rowwise(expression, table, values)
     ), values
+
+
+def reject_nan(values: Any, name: str, table: Table) -> None:
+    """An expression may not make gaps of its own: rows were dropped before it was learned."""
+    if (gaps := np.asarray(pd.isna(values)).reshape(len(table), -1).any(axis=1)).any():
+        row = table.index[[gaps.argmax()]].tolist()[0]
+        raise ValueError(
+            f"{name!r} is NaN in {gaps.sum():,} rows whose inputs are present, first in row "
+            f"{row!r}. Change the expression, or leave those rows out with subset=."
+        )
 
 
 def _reject_unlikely_levels(values: pd.Series, name: str) -> None:

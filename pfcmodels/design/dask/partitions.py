@@ -1,21 +1,17 @@
 """Dask collections as rows that stay on the workers."""
 
 import warnings
-import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..numerics.blocks import Partitioned
-from ..numerics.record import Array
-from .arrays import as_matrix
-from .encoder import Encoder
-from .sample import Sample
-from .table import Table, is_instance
+from ...numerics.blocks import Partitioned
+from ...numerics.record import Array
+from ..rows import Sample
+from ..table import is_instance
 
 
 def is_dask(data: Any) -> bool:
@@ -31,53 +27,41 @@ def needs_memory(what: str) -> ValueError:
     )
 
 
-@dataclass(frozen=True)
-class PartReader:
-    """Turns one partition into the predictors of its rows in use."""
-
-    rows: Array | None
-    count: int
-    encoder: Encoder | None = None
-    witnesses: tuple[Any, ...] = ()
-    fingerprint: int = 0
-
-    def read(self, part: Any) -> Any:
-        if self.encoder is None:
-            return as_matrix(part) if self.rows is None else as_matrix(part)[self.rows]
-        if fingerprint(part, self.witnesses) != self.fingerprint:
-            raise ValueError(
-                "The Dask frame gave other rows, or another order, when it was computed again. "
-                "Call .persist() on it, or write it to Parquet and read that."
-            )
-        table = Table(part)
-        return self.encoder.matrix(table if self.rows is None else table.take(self.rows))
-
-
 @dataclass(frozen=True, eq=False)
 class DaskRows(Partitioned):
+    """Chosen rows of a Dask collection."""
+
     source: Any
     parts: Sequence[Any]
     """One delayed frame or array per partition."""
-    readers: Sequence[PartReader]
+    starts: Array
+    """The position of each partition's first row, and then the number of all rows."""
+    read: Callable[[int, Any, Array | None], Any]
+    """From a partition's number, its data and its chosen rows to what `map` passes on."""
     shape: tuple[int, int]
     complete_sample: Callable[[], Sample]
     """Builds the sample again, this time looking for missing values in every predictor."""
+    rows: Array | None = None
+
+    def __getitem__(self, rows: Array) -> "DaskRows":
+        """`rows` are increasing positions in the source."""
+        return replace(self, rows=rows, shape=(len(rows), self.shape[1]))
 
     def map(self, function: Callable[..., Any], *per_row: Array | None) -> list[Any]:
-        ends = np.cumsum([reader.count for reader in self.readers])
-        arguments = [
-            (
-                part,
-                partial(reader.read),
-                *(a if a is None else a[end - reader.count : end] for a in per_row),
+        cuts = self.starts if self.rows is None else np.searchsorted(self.rows, self.starts)
+        arguments, read = [], self.read
+        for k in np.flatnonzero(np.diff(cuts)).tolist():
+            own = slice(cuts[k], cuts[k + 1])
+            whole = own.stop - own.start == self.starts[k + 1] - self.starts[k]
+            rows = None if whole or self.rows is None else self.rows[own] - self.starts[k]
+            arguments.append(
+                (k, self.parts[k], rows, *(a if a is None else a[own] for a in per_row))
             )
-            for part, reader, end in zip(self.parts, self.readers, ends, strict=True)
-            if reader.count
-        ]
-        return compute_each(lambda part, read, *rest: function(read(part), *rest), arguments)
+        return compute_each(lambda *own: function(read(*own[:3]), *own[3:]), arguments)
 
 
 def compute_each(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+    """`function(*own)` for each of `arguments`, on the workers."""
     import dask
 
     task = dask.delayed(function, pure=False)
@@ -86,12 +70,6 @@ def compute_each(function: Callable[..., Any], arguments: Sequence[Sequence[Any]
         # the loss of a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
         return list(dask.compute(*(task(*own) for own in arguments)))
-
-
-def fingerprint(part: pd.DataFrame, columns: Sequence[Any]) -> int:
-    """Changes with the order of the rows, so that x is never paired with another row's y."""
-    hashes = pd.util.hash_pandas_object(part[list(columns)] if columns else part.index, index=False)
-    return zlib.crc32(hashes.to_numpy().tobytes())
 
 
 def row_blocks(array: Any) -> Any:

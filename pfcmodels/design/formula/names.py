@@ -1,31 +1,20 @@
-"""Python code in formulas, frozen so that it means the same on new data and after loading."""
+"""What each name in a formula's code means: a column, a module, or a value of the caller's."""
 
 import ast
 import builtins
 import inspect
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
-from importlib import import_module
-from numbers import Number
-from types import CodeType, ModuleType
+from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
 
-from ..numerics.checks import suggestion
-from ..numerics.record import Array, Record
-from .syntax import quoted
-from .table import Table, is_instance
-from .transforms import LEARNERS, STATELESS
+from ..table import Table, is_instance
+from .expressions import PATSY, SCOPES, Expression, blaming, constant, parse
 
-_PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _FALLBACK = {"np": np, "pd": pd, "log": np.log, "exp": np.exp, "sqrt": np.sqrt}
-_SEES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
-_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def caller_namespace() -> Mapping[str, Any]:
@@ -37,56 +26,12 @@ def caller_namespace() -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-class Expression(Record):
-    """Code in which Q("name") is a column and every other name is a stored constant or module."""
-
-    name: str
-    code: str
-    variables: tuple[str, ...]
-    constants: dict[str, Any]
-    modules: dict[str, str]
-
-    @classmethod
-    def column(cls, name: str) -> "Expression":
-        return cls(name, "", (name,), {}, {})
-
-    @cached_property
-    def sees_missing(self) -> bool:
-        """Whether the code deals with NaN itself, as x.fillna(0) does."""
-        return bool(self.code) and not _SEES_MISSING.isdisjoint(_compiled(self.code).co_names)
-
-    def evaluate(self, table: Table, code: str = "") -> Any:
-        code = code or self.code
-        if not code:
-            return table.variable(self.name)
-
-        def column(name: str) -> Any:
-            values = table.variable(name)
-            # Products and powers of integers would overflow without a sound.
-            return values.astype(float) if "*" in code and values.dtype.kind == "i" else values
-
-        table.require(self.variables)
-        modules = {alias: import_module(name) for alias, name in self.modules.items()}
-        namespace = {**_PATSY, **STATELESS, **modules, **self.constants, "Q": column}
-        with _blaming(self.name), np.errstate(all="ignore"):
-            return eval(_compiled(code), namespace)
-
-    def frozen(self, table: Table, weights: Array | None) -> "Expression":
-        """Replace what the code learns from the rows, such as center(x) or x.mean(), by numbers."""
-        if not self.code:
-            return self
-        work = Expression(self.name, self.code, self.variables, dict(self.constants), self.modules)
-        code = ast.unparse(_Freezer(work, table, weights).generic_visit(_parse(self.code, "")))
-        used = {name: value for name, value in work.constants.items() if name in code}
-        return Expression(self.name, code, self.variables, used, self.modules)
-
-
 def resolve(
     name: str, code: str, table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Expression, dict[str, Any] | None]:
     """The expression and, if it was wrapped in C(), that call's contrast and levels."""
     resolver = _Resolver(name, table, namespace)
-    tree = resolver.visit(_parse(code, name)).body
+    tree = resolver.visit(parse(code, name)).body
     if not resolver.variables:
         raise ValueError(
             f"{name!r} in the formula does not have one value for each row of the data. Put it "
@@ -118,7 +63,7 @@ class _Resolver(ast.NodeTransformer):
         self.bound: set[str] = set()
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, _SCOPES):
+        if isinstance(node, SCOPES):
             outer, inner = self.bound, list(ast.walk(node))
             self.bound = outer | {n.arg for n in inner if isinstance(n, ast.arg)}
             self.bound |= {
@@ -136,10 +81,10 @@ class _Resolver(ast.NodeTransformer):
         function = node.func.id
         if function == "Q" and node.args:
             argument = ast.unparse(node.args[0])
-            with _blaming(self.name):
+            with blaming(self.name):
                 return self._variable(str(eval(argument, dict(self.namespace))))
         own = function not in ("C", "I") and callable(self.namespace.get(function))
-        if function not in self.bound and (own or function not in _PATSY):
+        if function not in self.bound and (own or function not in PATSY):
             node.func = self._outside(node.func)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
@@ -160,11 +105,11 @@ class _Resolver(ast.NodeTransformer):
 
     def _value(self, node: Any) -> Any:
         names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
-        scope = ChainMap(self.namespace, _PATSY, _FALLBACK, vars(builtins))  # type: ignore[arg-type]
+        scope = ChainMap(self.namespace, PATSY, _FALLBACK, vars(builtins))  # type: ignore[arg-type]
         for name in sorted(names - scope.keys()):
             written = ast.unparse(node) if isinstance(node, ast.Attribute) else name
             self.table.require([written])
-        with _blaming(self.name):
+        with blaming(self.name):
             return eval(ast.unparse(node), {name: scope[name] for name in names})
 
     def _outside(self, node: ast.expr) -> ast.expr:
@@ -182,7 +127,7 @@ class _Resolver(ast.NodeTransformer):
             self.table.require([written])
         if isinstance(node, ast.Name) and hasattr(builtins, written) and root not in self.namespace:
             return node
-        return _constant(self.constants, value)
+        return constant(self.constants, value)
 
     def _as_variable(self, node: Any) -> str | None:
         """The variable's name if the caller's object has one value per row of the data."""
@@ -214,60 +159,3 @@ class _Resolver(ast.NodeTransformer):
         self.table.require([name])
         self.variables[name] = None
         return ast.Call(ast.Name("Q"), [ast.Constant(name)], [])
-
-
-class _Freezer(ast.NodeTransformer):
-    def __init__(self, work: Expression, table: Table, weights: Array | None) -> None:
-        self.work, self.table, self.weights = work, table, weights
-
-    def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, _SCOPES):
-            return node
-        self.generic_visit(node)
-        if not isinstance(node, ast.Call) or ast.unparse(node.func) in ("Q", "I"):
-            return node
-        function = self._value(node.func)
-        learner = next((own for known, own in LEARNERS.items() if known is function), None)
-        if learner is None:
-            value = self._value(node)
-            return _constant(self.work.constants, value) if isinstance(value, Number) else node
-        keywords = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
-        with _blaming(self.work.name):
-            name, learned = learner(self.weights, *map(self._value, node.args), **keywords)
-        stored = ast.keyword(None, _constant(self.work.constants, learned))
-        return ast.Call(ast.Name(name), node.args if name == "_te" else node.args[:1], [stored])
-
-    def _value(self, node: ast.expr) -> Any:
-        return self.work.evaluate(self.table, ast.unparse(node))
-
-
-def _constant(constants: dict[str, Any], value: Any) -> ast.Name:
-    name = f"_k{len(constants)}_"
-    constants[name] = value.copy() if hasattr(value, "copy") and not callable(value) else value
-    return ast.Name(name)
-
-
-@lru_cache(maxsize=4096)
-def _compiled(code: str) -> CodeType:
-    return compile(code, "<formula>", "eval")
-
-
-def _parse(code: str, name: str) -> ast.Expression:
-    try:
-        return ast.parse(code, mode="eval")
-    except SyntaxError:
-        raise ValueError(
-            f"{name!r} in the formula is neither a column nor Python code. Write an unusual "
-            f"column name in backticks, as in {quoted(name)}."
-        ) from None
-
-
-@contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        hint = suggestion(getattr(error, "name", ""), dir(getattr(error, "obj", None)))
-        raise ValueError(f"{name!r} in the formula cannot be evaluated: {error}{hint}") from error

@@ -11,8 +11,8 @@ import numpy as np
 import patsy
 from scipy.interpolate import BSpline
 
-from ..numerics.linalg import weighted_mean
-from ..numerics.record import Array
+from ...numerics.linalg import weighted_mean
+from ...numerics.record import Array
 
 Learned = tuple[str, dict[str, Any]]
 

@@ -11,7 +11,7 @@ from math import comb, prod
 
 import patsy
 
-from ..numerics.checks import TooLargeError, require_memory
+from ...numerics.checks import TooLargeError, require_memory
 
 Term = tuple[str, ...]
 """The factors of one term. Each is a column name or Python code."""
@@ -33,6 +33,8 @@ def quoted(name: str) -> str:
 
 
 class Formula:
+    """A formula's response, and its terms once the columns of the dot are known."""
+
     def __init__(self, text: str, columns: Collection[str], nrows: int) -> None:
         if not isinstance(text, str):
             raise TypeError(f'The formula must be text such as "y ~ .", not {type(text).__name__}.')

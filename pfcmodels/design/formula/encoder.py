@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..numerics.record import Array, Record
+from ...numerics.record import Array, Record
+from ..table import Table, plain
 from .expressions import Expression
-from .table import Table, plain
 
 
 class Factor(Record):
+    """One variable of a formula, with what was learned about it."""
+
     expression: Expression
     levels: tuple[Any, ...] | None
     """None for a numeric factor."""
@@ -68,6 +70,8 @@ class Product(Record):
 
 
 class Encoder(Record):
+    """The predictors' names, and how each is computed from a table."""
+
     names: tuple[str, ...]
     columns: tuple[str, ...]
     """Numeric columns that are predictors as they stand. They are read in bulk."""
@@ -131,6 +135,7 @@ def evaluated(expression: Expression, table: Table) -> Any:
 
 
 def missing_rows(expressions: Sequence[Expression], table: Table) -> Array:
+    """The rows that lack an input of an expression which does not handle NaN itself."""
     missing = np.zeros(len(table), bool)
     for name in {v: None for e in expressions if not e.sees_missing for v in e.variables}:
         gaps = np.asarray(pd.isna(table.variable(name)))

@@ -1,0 +1,210 @@
+"""A Dask array or frame to a sample.
+
+The response, the weights and the row labels come to this process and take the usual pipeline.
+The predictors stay on the workers, which report their gaps and an example of each factor level.
+"""
+
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from ...numerics.record import Array
+from ..formula.coding import has_levels
+from ..formula.encoder import Encoder, evaluated, missing_rows
+from ..formula.terms import Terms, expand
+from ..matrices import Unnamed, as_matrix, reject_not_finite
+from ..pipeline import build_sample
+from ..response import Response, as_response
+from ..rows import RowOptions, Sample
+from ..table import Table
+from .partitions import DaskRows, compute_each, needs_memory, row_blocks
+
+
+def read_dask_formula(
+    formula: str, frame: Any, namespace: Mapping[str, Any], options: RowOptions
+) -> Sample:
+    options, example = _in_memory(options), Table(_example(frame))
+    expression, as_classes, terms = expand(formula, example, namespace, options.columns)
+    if example.outside:
+        raise needs_memory(f"The variable {next(iter(example.outside))!r}, which is not a column,")
+    source = _Frame(frame, [*expression.variables, *options.columns])
+    return _frame_sample(source, Response(expression, as_classes), terms, options, formula)
+
+
+def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
+    options, endog = _in_memory(options), _gathered(endog)
+    if hasattr(exog, "columns"):
+        source = _Frame(exog, options.columns)
+        response = Response.given(as_response(endog), source.table)
+        if isinstance(endog, pd.Series) and not endog.index.equals(source.table.index):
+            raise ValueError(
+                "endog and exog have different indexes. Put y in the frame, and use a formula."
+            )
+        terms = Terms.every_column(Table(_example(exog)), options.columns)
+        return _frame_sample(source, response, terms, options, None)
+    blocks = row_blocks(exog)
+    table = Table(None, labels=range(blocks.shape[0]))
+    response = Response.given(as_response(endog), table)
+
+    def sample(search: bool) -> Sample:
+        parts, starts = list(blocks.to_delayed().ravel()), np.cumsum([0, *blocks.chunks[0]])
+        x = DaskRows(exog, parts, starts, _block, blocks.shape, partial(_searched, sample))
+        return build_sample(table, response, Unnamed(x, search), options)
+
+    return sample(False)
+
+
+def _frame_sample(
+    source: "_Frame", response: Response, terms: Terms, options: RowOptions, formula: str | None
+) -> Sample:
+    def sample(search: bool) -> Sample:
+        predictors = _RemoteTerms(terms, source, search, partial(_searched, sample))
+        return build_sample(source.table, response, predictors, options, formula)
+
+    return sample(False)
+
+
+def _searched(build: Callable[[bool], Sample]) -> Sample:
+    sample = build(True)
+    sample.x.map(partial(reject_not_finite, schema=sample.schema))
+    return sample
+
+
+def _in_memory(options: RowOptions) -> RowOptions:
+    if options.subset is not None:
+        raise ValueError("`subset` does not run on Dask collections. Filter the frame instead.")
+    return replace(options, weights=_gathered(options.weights))
+
+
+def _gathered(values: Any) -> Any:
+    return values.compute() if hasattr(values, "dask") else values
+
+
+def _block(number: int, block: Any, rows: Array | None) -> Any:
+    return as_matrix(block) if rows is None else as_matrix(block)[rows]
+
+
+def _example(frame: Any) -> pd.DataFrame:
+    """Enough rows to tell numbers from labels: none, if the dtypes already do."""
+    if any(dtype.kind not in "iufb" for dtype in frame.dtypes):
+        for part in frame.partitions:
+            if len(rows := part.map_partitions(pd.DataFrame.head, 1009).compute()):
+                return rows
+    return pd.DataFrame(
+        {k: pd.Series(dtype=dtype) for k, dtype in enumerate(frame.dtypes)}
+    ).set_axis(frame.columns, axis=1)
+
+
+class _Frame:
+    """A Dask frame, with its row labels and the `local` columns in a table in this process."""
+
+    def __init__(self, frame: Any, local: Sequence[str]) -> None:
+        self.frame, self.local = frame, [label for label in frame.columns if str(label) in local]
+        work = partial(_local_columns, labels=self.local)
+        found = compute_each(work, [(part,) for part in self._parts(())])
+        pieces, self._fingerprints = zip(*found, strict=True)
+        self._starts = np.cumsum([0, *map(len, pieces)])
+        self.table = Table(_joined(pieces))
+
+    def tables(self, names: Collection[str] | None, complete: Callable[[], Sample]) -> DaskRows:
+        """The partitions as tables with these columns, or with all."""
+        read = partial(_table, self.local, self._fingerprints)
+        shape = (len(self.table), len(self.frame.columns))
+        return DaskRows(self.frame, self._parts(names), self._starts, read, shape, complete)
+
+    def _parts(self, names: Collection[str] | None) -> list[Any]:
+        import dask
+
+        frame = self.frame
+        if names is not None:
+            wanted = [own for own in frame.columns if str(own) in names or own in self.local]
+            frame = frame[wanted or list(frame.columns[:1])]
+        # Tuning would merge the partitions of a narrow read, which must match the wide ones.
+        with dask.config.set({"optimization.tune.active": False}):
+            parts = frame.to_delayed()
+            return parts if len(parts) == self.frame.npartitions else self.frame.to_delayed()
+
+
+def _local_columns(part: pd.DataFrame, labels: list[Any]) -> tuple[pd.DataFrame, int]:
+    """The columns, and a number that changes with their order, so that x stays with its y."""
+    hashes = pd.util.hash_pandas_object(part[labels] if labels else part.index, index=False)
+    return part[labels].copy(), zlib.crc32(hashes.to_numpy().tobytes())
+
+
+def _table(
+    local: list[Any], fingerprints: Sequence[int], number: int, part: Any, rows: Array | None
+) -> Table:
+    if _local_columns(part, local)[1] != fingerprints[number]:
+        raise ValueError(
+            "The Dask frame gave other rows, or another order, when it was computed again. "
+            "Call .persist() on it, or write it to Parquet and read that."
+        )
+    return Table(part) if rows is None else Table(part).take(rows)
+
+
+class _RemoteTerms:
+    """The predictors of `pipeline.build_sample`, for a Dask frame.
+
+    Unless `search` is set, plain numeric columns are not read, and are taken to be complete.
+    """
+
+    def __init__(
+        self, terms: Terms, source: _Frame, search: bool, complete: Callable[[], Sample]
+    ) -> None:
+        self.terms, self.search, self.wide = terms, search, source.tables(None, complete)
+        self.inputs = {name for own in terms.expressions.values() for name in own.variables}
+        self.narrow = source.tables(self.inputs, complete) if self.inputs else None
+        self.examples = pd.DataFrame()
+
+    def incomplete(self, table: Table, in_use: Array) -> Array | bool:
+        tables = self.wide if self.search else self.narrow
+        if tables is None:
+            return False
+        found = tables.map(partial(_survey, self.terms, self.inputs, self.search), in_use)
+        self.examples = _joined([examples for _, examples in found])
+        return np.concatenate([incomplete for incomplete, _ in found])
+
+    def gaps(self, table: Table) -> pd.Series:
+        return pd.concat(self.wide.map(self.terms.gaps)).groupby(level=0, sort=False).sum()
+
+    def encode(self, table: Table, weights: Array | None) -> tuple[Encoder, DaskRows]:
+        encoder, read = self.terms.learn(Table(self.examples), None, len(table))[0], self.wide.read
+        for name, factor in encoder.factors.items():
+            if factor.expression.code != self.terms.expressions[name].code or not factor.rowwise:
+                raise needs_memory(f"{name!r}, which is computed from all rows,")
+        shape = (len(table), len(encoder.names))
+        x = replace(self.wide, read=lambda *part: encoder.matrix(read(*part)), shape=shape)
+        return encoder, x if table.rows is None else x[table.rows]
+
+
+def _survey(
+    terms: Terms, inputs: Collection[str], search: bool, table: Table, in_use: Array
+) -> tuple[Array, pd.DataFrame]:
+    """A partition's incomplete rows, and some of its other rows that show every level."""
+    expressions = list(terms.expressions.values())
+    incomplete = terms.incomplete(table, in_use) if search else missing_rows(expressions, table)
+    rows = np.flatnonzero(in_use & ~incomplete)
+    table, shown = table.take(rows), np.arange(len(rows)) < 20
+    for name, expression in terms.expressions.items() if len(rows) else ():
+        if has_levels(values := evaluated(expression, table), terms.codings[name]):
+            shown |= ~values.duplicated().to_numpy()
+    return incomplete, table.frame.iloc[
+        rows[shown], sorted(map(table.positions.__getitem__, inputs))
+    ]
+
+
+def _joined(pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of all partitions, which may each know only their own categories."""
+    pieces = [own for own in pieces if len(own)] or pieces[:1]
+    joined = pd.concat(pieces)
+    for label, dtype in pieces[0].dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and joined[label].dtype != dtype:
+            own = [piece[label] for piece in pieces]
+            joined[label] = union_categoricals(own, sort_categories=True, ignore_order=True)
+    return joined

@@ -1,0 +1,135 @@
+"""A formula expanded against a table: its response and the terms of its right side."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...numerics.record import Array
+from ..table import Table, names_rows
+from .coding import Coding, learn_encoder, learn_factor
+from .encoder import Encoder, Factor, missing_rows
+from .expressions import Expression
+from .names import resolve
+from .syntax import Formula, Term, quoted
+
+
+class Terms:
+    """The right side of a formula, with its names resolved against a table.
+
+    These are the predictors of `pipeline.build_sample` for a frame in memory.
+    """
+
+    def __init__(
+        self,
+        terms: list[Term],
+        table: Table,
+        expressions: Mapping[str, tuple[Expression, Coding]],
+        written: Mapping[str, None],
+    ) -> None:
+        if not terms:
+            raise ValueError("There are no predictors. Give at least one beside the response.")
+        self.terms, self.written = terms, written
+        crossed = {name for term in terms if len(term) > 1 for name in term}
+        alone = [term[0] for term in terms if len(term) == 1 and term[0] not in expressions]
+        table.require(alone)
+        self.columns = tuple(filter(table.holds_numbers, alone))
+        """Numeric and boolean columns that are predictors as they stand."""
+        if crossed:
+            flags = {n for n in crossed - expressions.keys() if table.variable(n).dtype == bool}
+            self.columns = tuple(name for name in self.columns if name not in flags)
+        direct = set(self.columns)
+        needed = {n: None for term in terms if len(term) > 1 or term[0] not in direct for n in term}
+        found = {name: expressions.get(name) or (Expression.column(name), None) for name in needed}
+        self.expressions = {name: pair[0] for name, pair in found.items()}
+        self.codings = {name: pair[1] for name, pair in found.items()}
+
+    @classmethod
+    def every_column(cls, table: Table, reserved: Collection[str]) -> "Terms":
+        return cls([(name,) for name in table.positions if name not in reserved], table, {}, {})
+
+    def incomplete(self, table: Table, in_use: Array) -> Array:
+        missing = missing_rows(list(self.expressions.values()), table)
+        if self.columns:
+            numbers = table.numbers(self.columns)
+            with np.errstate(invalid="ignore", over="ignore"):
+                suspects = np.flatnonzero(np.isnan(numbers @ np.ones(numbers.shape[1])))
+            missing[suspects] |= np.isnan(numbers[suspects]).any(axis=1)
+        return missing
+
+    def gaps(self, table: Table) -> pd.Series:
+        names = {name for e in self.expressions.values() for name in e.variables}
+        counts = {name: missing_rows([Expression.column(name)], table).sum() for name in names}
+        if self.columns:
+            counts.update(
+                zip(self.columns, np.isnan(table.numbers(self.columns)).sum(0), strict=True)
+            )
+        return pd.Series(counts)
+
+    def encode(self, table: Table, weights: Array | None) -> tuple[Encoder, Array]:
+        encoder, values = self.learn(table, weights)
+        return encoder, encoder.matrix(table, values)
+
+    def learn(
+        self, table: Table, weights: Array | None, nrows: int = 0
+    ) -> tuple[Encoder, dict[str, Any]]:
+        """The encoder, and the factors' values. The rows are complete, and may stand for more."""
+        factors, values = {}, {}
+        for name, expression in self.expressions.items():
+            factors[name], values[name] = learn_factor(
+                expression, self.codings[name], table, weights
+            )
+        self._reject_identifiers(factors, nrows or len(table))
+        encoder = learn_encoder(self.terms, self.columns, factors, self.codings, len(table))
+        if len({"Intercept", *encoder.names}) <= len(encoder.names):
+            ((name, _),) = Counter(("Intercept", *encoder.names)).most_common(1)
+            raise ValueError(
+                f"Two parameters would be named {name!r}. Rename or drop that column; "
+                "the model adds its own intercept."
+            )
+        return encoder, values
+
+    def _reject_identifiers(self, factors: Mapping[str, Factor], nrows: int) -> None:
+        """A column of row labels becomes a factor only if the formula names it."""
+        for name, factor in factors.items():
+            if name not in self.written and factor.levels and names_rows(len(factor.levels), nrows):
+                raise ValueError(
+                    f"Column {name!r} is text with a different value in nearly every row, such as "
+                    f"{factor.levels[0]!r}. Leave it out with '- {quoted(name)}' in the formula."
+                )
+
+
+def expand(
+    text: str, table: Table, namespace: Mapping[str, Any], reserved: Collection[str]
+) -> tuple[Expression, bool, Terms]:
+    """The response, whether C() makes it classes, and the terms. `reserved` leave the dot."""
+    table.require([*sorted(table.repeated), *reserved])
+    formula = Formula(text, table.positions, len(table))
+    name = formula.response
+    response, coding = Expression.column(name), None
+    if name in formula.code:
+        response, coding = resolve(name, formula.code[name], table, namespace)
+    table.require(response.variables)
+    taken = _response_columns(response, table).union(reserved)
+    terms = formula.terms(own for own in table.positions if own not in taken)
+    table.require([own for own in formula.written if own not in formula.code])
+    coded = [own for own in formula.written if own in formula.code]
+    expressions = {own: resolve(own, formula.code[own], table, namespace) for own in coded}
+    if (name,) in terms:
+        raise ValueError(f"The response {name!r} is also a predictor. Remove it.")
+    return response, coding is not None, Terms(terms, table, expressions, formula.written)
+
+
+def _response_columns(response: Expression, table: Table) -> set[str]:
+    """The columns behind the response, also when it is a variable of the caller's."""
+    taken = set(response.variables)
+    for outside in (table.outside[name] for name in taken & table.outside.keys()):
+        taken.add(str(getattr(outside, "name", "")))
+        values = pd.Series(np.ravel(outside), dtype=object)
+        for name in table.positions:
+            column = table.frame.iloc[:, table.positions[name]]
+            if len(column) == len(values) and values.equals(pd.Series(column.to_numpy(object))):
+                taken.add(name)
+    return taken

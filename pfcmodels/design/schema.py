@@ -1,0 +1,59 @@
+"""The labels and the coding of a model's variables, which outlive its rows."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..numerics.checks import suggestion
+from ..numerics.record import Array, Record
+from .formula.encoder import Encoder
+
+_LAST_DIGITS = np.array([f"{k:02}" for k in range(100)], object)
+
+
+class Schema(Record):
+    """What the response and the predictors are called, and how new rows are encoded."""
+
+    response: str
+    classes: tuple[Any, ...] | None
+    width: int
+    encoder: Encoder | None
+    """None if the predictors came without names."""
+    formula: str | None
+    dropped: int
+    """Rows dropped for missing values."""
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return self.param_names[1:]
+
+    @cached_property
+    def param_names(self) -> pd.Index:
+        if self.encoder:
+            names = np.array(["Intercept", *self.encoder.names], object)
+        else:
+            # Joining prepared halves is three times faster than formatting every number.
+            stems = np.array([f"x{k}" for k in range(self.width // 100 + 1)], object)
+            names = (stems[:, None] + _LAST_DIGITS).ravel()[: self.width + 1]
+            names[:100] = ["Intercept", *(f"x{k}" for k in range(1, min(len(names), 100)))]
+        return pd.Index(names, dtype=object, copy=False)
+
+    def positions(self, name: str) -> Array:
+        """Where the predictor is, or all columns of the factor or spline with this name."""
+        found = self.names == name
+        if not found.any():
+            found = self.names.str.fullmatch(
+                rf"(C\({re.escape(name)}(,.*)?\)|{re.escape(name)})\[[^\]]*\]+"
+            )
+        if not found.any():
+            raise ValueError(
+                f"{name!r} is not a predictor of this model.{suggestion(name, self.names)}"
+            )
+        return np.flatnonzero(found)
+
+    @cached_property
+    def class_index(self) -> pd.Index:
+        return pd.Index(self.classes, name=self.response, tupleize_cols=False)
