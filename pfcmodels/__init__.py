@@ -2,12 +2,12 @@
 
 from . import basis, datasets, simulate
 from .comparison import compare
+from .io.archive import load
 from .models.gpfc import GPFCModel, gpfc
 from .models.groups import COREModel, LADModel, core, lad
 from .models.linear import LassoModel, OLSModel, PLSModel, RidgeModel, lasso, ols, pls, ridge
 from .models.pfc import PFCModel, pfc
 from .results.pfc import PFCResults
-from .storage import load
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,34 +1,44 @@
 """Does PFC predict better than OLS, ridge, LASSO and PLS on this data?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import plots
-from .models.base import DEFAULT_FOLDS, Model
-from .models.linear import LassoModel, OLSModel, PLSModel, RidgeModel
-from .models.pfc import CVRule, PFCModel
-from .numerics.checks import check_choice
+from .design import RowOptions, Schema, read_formula
+from .fitting.estimator import Estimator, refit_and_predict
+from .fitting.linear.ols import OLS
+from .fitting.linear.penalised import Lasso, Ridge
+from .fitting.linear.pls import PLS
+from .fitting.pfc.automatic import Automatic
+from .fitting.pfc.bayes import Bayes
+from .fitting.pfc.isotropic import Isotropic
+from .fitting.pfc.threshold import Thresholded
+from .models.docs import documented
+from .models.pfc import PFCModel
+from .models.plans import CVRule, read_plan
+from .numerics.checks import Unavailable, check_choice
 from .numerics.record import Array
 from .numerics.threads import one_blas_thread, run_tasks
-from .results.base import Call
+from .plots.canvas import plot
+from .plots.tuning import draw_error_bars
 from .results.summary import Report
-from .selection.folds import Folds
+from .selection.folds import DEFAULT_FOLDS, Folds
+from .selection.validation import CrossValidation
 
-METHODS: dict[str, tuple[Any, str, dict[str, Any]]] = {
-    "pfc": (PFCModel, "fit", {}),
-    "sparse_pfc": (PFCModel, "fit_regularized", {"method": "threshold"}),
-    "bayes_pfc": (PFCModel, "fit_regularized", {"method": "bayes"}),
-    "auto_pfc": (PFCModel, "fit_auto", {}),
-    "ols": (OLSModel, "fit", {}),
-    "ridge": (RidgeModel, "fit", {}),
-    "lasso": (LassoModel, "fit", {}),
-    "pls": (PLSModel, "fit", {}),
+METHODS: dict[str, Estimator] = {
+    "pfc": Isotropic(),
+    "sparse_pfc": Thresholded(plain=Isotropic()),
+    "bayes_pfc": Bayes(plain=Isotropic()),
+    "auto_pfc": Automatic(),
+    "ols": OLS(),
+    "ridge": Ridge(),
+    "lasso": Lasso(),
+    "pls": PLS(),
 }
-"""Each method's model, fit method and that method's options."""
 
 
 class Comparison:
@@ -46,18 +56,13 @@ class Comparison:
 
     def __init__(
         self,
-        model: Model,
+        schema: Schema,
         nfolds: int,
         losses: pd.DataFrame,
         weights: Array,
         reasons: dict[str, str],
     ) -> None:
-        self.losses, self._schema, self._nfolds, self._nobs = (
-            losses,
-            model.schema,
-            nfolds,
-            weights.sum(),
-        )
+        self.losses, self._schema, self._nfolds, self._nobs = losses, schema, nfolds, weights.sum()
 
         def mean_and_se(values: Array) -> tuple[Array, Array]:
             mean = weights @ values / self._nobs
@@ -79,13 +84,20 @@ class Comparison:
 
     @property
     def best(self) -> str:
+        """The method with the least error."""
         return self.table.index[0]
 
     @property
     def _measure(self) -> str:
-        return "share misclassified" if self._schema.classes else "mean squared error"
+        return self._schema.kind.error_name
 
     def summary(self) -> Report:
+        """The table for a report.
+
+        Returns
+        -------
+        Summary
+        """
         report, ran = Report(), self.table[self.table["reason"] == ""].drop(columns="reason")
         report.add_facts(
             "Nested Cross-Validation",
@@ -107,11 +119,12 @@ class Comparison:
         )
         return report
 
+    @plot
     def plot(self, ax: Any = None) -> Any:
         """Each method's error, with the paired standard error of its difference from the best."""
         ran = self.table[self.table["reason"] == ""]
         label = f"held-out {self._measure} ± 1 paired SE"
-        figure = plots.error_bars(list(ran.index), ran["error"], ran["difference_se"], 0, label, ax)
+        figure = draw_error_bars(list(ran.index), ran["error"], ran["difference_se"], 0, label, ax)
         if ran["ratio"].max() > 10:
             (ax or figure.axes[0]).set_xscale("log")
         return figure
@@ -123,6 +136,7 @@ class Comparison:
         return self.summary().as_html()
 
 
+@documented
 def compare(
     formula: str,
     data: Any,
@@ -136,57 +150,65 @@ def compare(
     subset: Any = None,
     missing: str = "drop",
 ) -> Comparison:
-    """Cross-validate every method on the same outer folds, with all tuning nested inside.
+    """Cross-validate several methods on the same outer folds, with all tuning nested inside.
 
-    `methods` picks from "pfc", "sparse_pfc", "bayes_pfc", "auto_pfc", "ols", "ridge", "lasso"
-    and "pls". `n_jobs` runs the folds through joblib. The rest is as for `pfc` and its `fit`.
+    Parameters
+    ----------
+    {formula}
+    methods : sequence of str, optional
+        From "pfc" (the paper's isotropic model), "sparse_pfc", "bayes_pfc", "auto_pfc", "ols",
+        "ridge", "lasso" and "pls". The default is all.
+    {cv}
+    n_jobs : int, optional
+        joblib's workers, for the outer folds.
+    {formula rows}
+
+    Returns
+    -------
+    Comparison
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, chapter 7.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.compare("fat ~ . - water - protein", pm.datasets.tecator(), ["pfc", "ridge"]).best
+    'ridge'
     """
     names = list(
-        METHODS
-        if methods is None
-        else dict.fromkeys([methods] if isinstance(methods, str) else methods)
+        dict.fromkeys(
+            [methods] if isinstance(methods, str) else METHODS if methods is None else methods
+        )
     )
     for name in names:
         check_choice("methods", name, METHODS)
-    base = PFCModel.from_formula(formula, data, subset, weights=weights, missing=missing)
-    rows, outer = base._rows_for("compare()"), base._call("fit", cv, rule, seed)
-    folds = base._plan(outer).folds
-    inner = (
-        outer.options
-        | {"n_jobs": 1}
-        | ({} if isinstance(outer.options["cv"], Folds) else {"cv": DEFAULT_FOLDS})
-    )
-    outcomes = run_tasks(
-        partial(_fold, base.sample, names, inner, folds), range(len(folds)), n_jobs, "folds"
-    )
+    model = PFCModel(read_formula(formula, data, RowOptions(missing, weights, subset)), None)
+    rows = model.data.require_in_memory("compare()")
+    outer = CrossValidation(rows, read_plan(model.sample, cv, rule, seed, 1))
+    folds = outer.folds
+    outcomes = run_tasks(partial(_fold, outer, names), range(len(folds)), n_jobs, "folds")
 
     tested, losses, reasons = np.concatenate(folds.tests), {}, {}
     for name, pieces in zip(names, zip(*outcomes, strict=True), strict=True):
-        if failures := [piece for piece in pieces if isinstance(piece, str)]:
-            reasons[name] = failures[0]
+        if failures := [own for own in pieces if isinstance(own, Unavailable)]:
+            reasons[name] = failures[0].named(model.schema.names)
             continue
-        values, y = np.concatenate(pieces), rows.y[tested]
-        loss = values.argmax(axis=1) != y if rows.nclasses else (values[:, 0] - y) ** 2
+        errors = rows.response.errors(np.concatenate(pieces), rows.y[tested])
         # A row that is held out repeatedly is still one observation.
-        losses[name] = pd.Series(loss, dtype=float).groupby(tested).mean()
+        losses[name] = pd.Series(errors).groupby(tested).mean()
     if not losses:
         raise ValueError(f"No method applies. {' '.join(f'{k}: {v}' for k, v in reasons.items())}")
     once = np.unique(tested)
-    table = pd.DataFrame(losses).set_axis(base.sample.index[once])
-    return Comparison(base, len(folds), table, rows.frequencies[once], reasons)
+    table = pd.DataFrame(losses).set_axis(model.sample.index[once])
+    return Comparison(model.schema, len(folds), table, rows.frequencies[once], reasons)
 
 
-def _fold(
-    sample: Any, names: list[str], inner: dict[str, Any], folds: Folds, k: int
-) -> list[Array | str]:
+def _fold(outer: CrossValidation, names: list[str], k: int) -> list[Array | Unavailable]:
     """Each method's predictions for one fold, or the reason why it has none."""
-    outcomes: list[Array | str] = []
+    fold = outer.fold(k)
+    if not isinstance(outer.plan.cv, Folds):
+        fold = replace(fold, plan=replace(fold.plan, cv=DEFAULT_FOLDS))
     with one_blas_thread():
-        for name in names:
-            model, fit, options = METHODS[name]
-            try:
-                call = Call(fit, {} if model is OLSModel else inner | options)
-                outcomes.append(model(sample, None)._fold_values(call, folds, k))
-            except ValueError as error:
-                outcomes.append(str(error))
-    return outcomes
+        return [refit_and_predict(METHODS[name], [None], fold)[0] for name in names]

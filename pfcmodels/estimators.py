@@ -6,6 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .design import as_matrix
+from .models.plans import CVRule
+from .results.base import checked_scores
+from .results.pfc import PFCResults
+
 try:
     from sklearn.base import (
         BaseEstimator,
@@ -18,11 +23,11 @@ except ImportError as error:
     raise ImportError(
         "pfcmodels.estimators needs scikit-learn: pip install scikit-learn"
     ) from error
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .design import as_matrix
-from .models.pfc import CVRule, PFCModel, Structure
+from .models.pfc import PFCModel, Structure
 from .numerics.checks import check_choice
 from .numerics.record import Array
 
@@ -67,7 +72,19 @@ class _Estimator(BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` holds frequencies: a weight of 2 equals the row twice."""
+        """Fit a `PFCModel`, whose results are kept in `results_`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, n × p
+        y : array-like
+        sample_weight : array-like, optional
+            Frequencies: a weight of 2 equals the row twice.
+
+        Returns
+        -------
+        self
+        """
         is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_INPUT)
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
@@ -91,25 +108,33 @@ class _Estimator(BaseEstimator):
         }
         options |= {name: value for name, value in tuning.items() if value is not None}
         if self.regularization is None:
-            self.results_ = model.fit(**options)
+            self._keep(model.fit(**options))
         elif self.regularization == "auto":
-            self.results_ = model.fit_auto(**options)
+            self._keep(model.fit_auto(**options))
         else:
             check_choice("regularization", self.regularization, ("threshold", "bayes", "auto"))
-            self.results_ = model.fit_regularized(self.regularization, **options)
-        self.components_, self.mean_ = self.results_._fit.directions.T, self.results_._fit.mean
-        self._n_features_out = self.results_.ndir
+            self._keep(model.fit_regularized(self.regularization, **options))
         return self
+
+    def _keep(self, results: PFCResults) -> None:
+        self.results_, reduction = results, results.predictor(self.method).reduction
+        self.components_, self.mean_ = reduction.directions.T, reduction.mean
+        self._n_features_out = results.ndir
 
     def _response(self, y: Array, is_category: bool) -> Any:
         return pd.Categorical(y) if is_category or y.dtype.kind in "US" else y
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        scores = self.results_._new_scores(as_matrix(validate_data(self, X, reset=False, **_INPUT)))
+        x = as_matrix(validate_data(self, X, reset=False, **_INPUT))
+        scores = checked_scores(self.results_.model.schema, self.results_.predictor(self.method), x)
         if np.isnan(scores).any():
             raise ValueError("X contains NaN. Impute the missing values first.")
         return scores
+
+    def _values(self, X: Any) -> Array:
+        scores = self._scores(X)
+        return self.results_.predictor(self.method).from_scores(scores)
 
 
 class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
@@ -131,28 +156,52 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     results_ : PFCResults
     components_ : array, d × p
     mean_ : array
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> wine = pm.datasets.wine()
+    >>> PFC().fit_transform(wine.drop(columns="cultivar"), wine["cultivar"]).shape
+    (178, 2)
     """
 
     def transform(self, X: Any) -> Array:
+        """The reduction.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, n × p
+
+        Returns
+        -------
+        ndarray, n × d
+        """
         return self._scores(X)
 
 
 class PFCRegressor(RegressorMixin, _Estimator):
     """PFC as a regressor, with the parameters of `PFC`. `coef_` is that of the linear rule."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        super().fit(X, y, sample_weight)
-        self.results_._rule(self.method)
-        coefficients = self.results_._coefficients()[:, 0]
+    def _keep(self, results: PFCResults) -> None:
+        super()._keep(results)
+        coefficients = results.predictor("linear").coefficients()[:, 0]
         self.intercept_, self.coef_ = coefficients[0], coefficients[1:]
-        return self
 
     def _response(self, y: Array, is_category: bool) -> Array:
         return y.astype(float)
 
     def predict(self, X: Any) -> Array:
-        scores = self._scores(X)
-        return self.results_._rule(self.method)(scores)[:, 0]
+        """Predict the response.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, n × p
+
+        Returns
+        -------
+        ndarray
+        """
+        return self._values(X)[:, 0]
 
 
 class PFCClassifier(ClassifierMixin, _Estimator):
@@ -165,15 +214,34 @@ class PFCClassifier(ClassifierMixin, _Estimator):
             raise ValueError("y holds one class. A classifier needs at least two.")
         return pd.Categorical.from_codes(codes, self.classes_)
 
+    @available_if(lambda self: self.method != "linear")
     def predict_proba(self, X: Any) -> Array:
-        scores = self._scores(X)
-        rule, fitted = self.results_._probability_rule(self.method)
+        """The probability of each of `classes_`. The linear rule has none.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, n × p
+
+        Returns
+        -------
+        ndarray, n × classes
+        """
+        values = self._values(X)
         # A class whose rows all have weight 0 is not in the fit.
-        probabilities = np.zeros((len(scores), len(self.classes_)))
-        probabilities[:, np.searchsorted(self.classes_, fitted.to_numpy())] = rule(scores)
+        probabilities = np.zeros((len(values), len(self.classes_)))
+        probabilities[:, np.searchsorted(self.classes_, np.asarray(self.results_.classes))] = values
         return probabilities
 
     def predict(self, X: Any) -> Array:
-        scores = self._scores(X)
-        best = self.results_._rule(self.method)(scores).argmax(axis=1)
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, n × p
+
+        Returns
+        -------
+        ndarray
+        """
+        best = self._values(X).argmax(axis=1)
         return np.asarray(self.results_.classes, self.classes_.dtype)[best]

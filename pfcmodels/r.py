@@ -90,6 +90,14 @@ def from_r(frame: Any) -> pd.DataFrame:
 
     Factors become categories and NA becomes a missing value. A matrix column such as
     `gasoline$NIR` becomes one column for each of its own, named as in R: "NIR.900 nm".
+
+    Parameters
+    ----------
+    frame : rpy2 data frame or matrix
+
+    Returns
+    -------
+    DataFrame
     """
     r = robjects()
     with r.default_converter.context():
@@ -148,6 +156,16 @@ def to_r(results: Results) -> Any:
 
     `fit$reduce(newdata)` gives the reduction and `predict(fit, newdata)` the linear prediction.
     Both take the predictors as they are named in `params`.
+
+    Parameters
+    ----------
+    results : Results
+        Of any model.
+
+    Returns
+    -------
+    rpy2 list
+        Of R class "pfcmodels".
     """
     if not isinstance(results, Results):
         raise TypeError(
@@ -171,7 +189,7 @@ def to_r(results: Results) -> Any:
     }
     if len(results.mu) <= _MAX_DELTA:
         names["Deltahat"] = "delta"
-    if results.model._sample is None or not results.model._data.in_memory:
+    if not (results.model.has_rows and results.model.data.in_memory):
         del names["R"], names["fy"]
     fields = {
         field: getattr(results, name) for field, name in names.items() if hasattr(results, name)

@@ -66,3 +66,8 @@ def close(actual, expected, tolerance=1e-9):
     np.testing.assert_allclose(
         actual, expected, 0, tolerance * np.nanmax(np.abs(expected), initial=0)
     )
+
+
+def cube(x):
+    """A user's own function, in a module."""
+    return x**3

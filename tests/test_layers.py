@@ -3,42 +3,43 @@ from pathlib import Path
 
 import pfcmodels
 
-ARRAYS_ONLY = ("numerics", "data", "prediction", "selection", "fitting")
-LAYERS = [
-    "maths",
-    "basis",
-    "inference",
-    "design",
-    "storage",
-    "plots",
-    "results",
-    "models",
-    "datasets",
-    "comparison",
-    "simulate",
-    "demo",
-    "estimators",
-    "r",
-    "__init__",
-]
+ARRAYS_ONLY = ["numerics", "data", "prediction", "selection", "inference", "fitting", "basis"]
+LAYERS = [*ARRAYS_ONLY, "design", "io", "plots", "results", "models", "datasets", "comparison"]
+LAYERS += ["simulate", "demo", "estimators", "r", "__init__"]
+ROOT = Path(pfcmodels.__file__).parent
 
 
-def layer(name):
-    return LAYERS.index("maths" if name in ARRAYS_ONLY else name)
+def modules():
+    for path in ROOT.rglob("*.py"):
+        yield path.relative_to(ROOT).with_suffix("").parts, ast.parse(path.read_text("utf-8"))
+
+
+def imports(node):
+    """Those that run: an import for annotations alone does not."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
 
 
 def test_imports_run_one_way():
-    root = Path(pfcmodels.__file__).parent
-    for path in root.rglob("*.py"):
-        parts = path.relative_to(root).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+    for parts, tree in modules():
+        for node in imports(tree):
+            if getattr(node, "level", 0) == len(parts):
                 for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    assert layer(name.split(".")[0]) <= layer(parts[0]), f"{path} imports {name}"
-            elif isinstance(node, ast.Import | ast.ImportFrom) and parts[0] in (
-                *ARRAYS_ONLY,
-                "inference",
-            ):
-                assert not any(
-                    name in ast.unparse(node) for name in ("pandas", "patsy", "statsmodels")
-                ), path
+                    assert LAYERS.index(name.split(".")[0]) < LAYERS.index(parts[0]), (parts, name)
+            elif parts[0] in ARRAYS_ONLY:
+                text = ast.unparse(node)
+                assert not any(own in text for own in ("pandas", "patsy", "statsmodels")), parts
+
+
+def test_no_module_uses_the_private_names_of_another():
+    for parts, tree in modules():
+        own = {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
+        for node in ast.walk(tree):
+            is_private = isinstance(node, ast.Attribute) and node.attr[0] == "_" != node.attr[1]
+            if is_private and parts != ("io", "version1") and node.attr not in own:
+                owner = ast.unparse(node.value)
+                is_twin = isinstance(node.ctx, ast.Store) or node.attr == "_fields"
+                assert owner in ("self", "cls") or is_twin or node.attr == "_asdict", (parts, owner)

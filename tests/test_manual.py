@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import pytest
 from nbclient import NotebookClient
 
 import pfcmodels as pm
-from pfcmodels import demo
+from pfcmodels import demo, estimators, r
 from pfcmodels.r import robjects
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ENTRY_POINTS = sorted({own.__module__ for own in vars(pm).values() if inspect.isfunction(own)})
 
 
 def examples(page):
@@ -41,9 +43,33 @@ def test_notebooks(path, monkeypatch):
     assert all(cell.outputs for cell in notebook.cells[2:] if cell.cell_type == "code")
 
 
-def test_docstring_examples():
-    outcome = doctest.testmod(importlib.import_module("pfcmodels.models.pfc"))
+@pytest.mark.parametrize(
+    "module", [*ENTRY_POINTS, "pfcmodels.estimators", "pfcmodels.simulate.runner"]
+)
+def test_docstring_examples(module):
+    outcome = doctest.testmod(importlib.import_module(module))
     assert outcome.attempted > outcome.failed == 0
+
+
+def public_functions(df):
+    fits = [own("y ~ .", df).fit() for own in (pm.pfc, pm.ols, pm.lasso, pm.pls, pm.lad, pm.gpfc)]
+    others = [fits[0].bootstrap(2), fits[1].get_prediction(), pm.compare("y ~ .", df, "ols")]
+    modules = [pm, pm.basis, pm.datasets, pm.simulate, estimators, r]
+    found = [getattr(module, name) for module in modules for name in module.__all__]
+    for cls in [*map(type, fits + others), *filter(inspect.isclass, found)]:
+        found += [getattr(cls, name) for name in dir(cls) if not name.startswith("_")]
+    found = [own.fget if isinstance(own, property) else own for own in found]
+    return {own for own in found if getattr(own, "__module__", "").startswith("pfcmodels")}
+
+
+def test_every_public_name_is_documented(df):
+    for own in filter(inspect.isroutine, public_functions(df)):
+        text, signature = inspect.getdoc(own) or "", inspect.signature(own)
+        if not own.__qualname__.startswith("Basis."):
+            assert text, own
+            assert not re.search(r"(?m)^ *\{[a-z_ ]+\}$", text), own
+        if len(signature.parameters) > 1 and signature.return_annotation is not None:
+            assert "Returns\n---" in text or own.__qualname__.startswith("Basis."), own
 
 
 def test_demo(capsys):

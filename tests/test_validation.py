@@ -1,8 +1,7 @@
 import pytest
 
-from pfcmodels.fitting.linear import penalised
-from pfcmodels.fitting.pfc import likelihood as pfc
-from pfcmodels.models.linear import RidgeModel
+from pfcmodels.fitting.linear.penalised import Ridge
+from pfcmodels.fitting.pfc import isotropic as pfc
 from validation import __main__ as suite
 from validation.session import Live, peer
 
@@ -35,10 +34,12 @@ def test_the_suite_sees_a_wrong_divisor(monkeypatch, capsys):
 
 
 def test_the_suite_sees_a_wrong_ridge_scale(monkeypatch, capsys):
-    def wrong(training, scale, penalties):
-        return penalised.ridge_path(training, scale, penalties * training.n / (training.n - 1))
+    right = Ridge.path
 
-    monkeypatch.setattr(RidgeModel, "_path", staticmethod(wrong))
+    def wrong(self, training, scale, penalties):
+        return right(self, training, scale, penalties * training.n / (training.n - 1))
+
+    monkeypatch.setattr(Ridge, "path", wrong)
     assert {line.split()[0] for line in mismatches(capsys)} == {"ridge"}
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pfcmodels as pm
 from pfcmodels.fitting.groups import group_objective
 from pfcmodels.fitting.pfc.envelope import envelope_objective
-from pfcmodels.fitting.pfc.likelihood import LOG_2PI, maximum
+from pfcmodels.numerics.covariance import LOG_2PI, maximum
 from pfcmodels.numerics.moments import Detail
 
 from . import data
@@ -114,7 +114,7 @@ def _value(objective: Any, gamma: np.ndarray) -> float:
 def envelope(ask: Ask, shape: tuple[int, int], basis: str, ndir: int, seed: int) -> Iterator[Check]:
     res, question = fitted("envelope", shape, basis, ndir, seed)
     theirs = ask("ldr_pfc", **question)
-    objective, root = envelope_objective(res.model._data.moments(Detail.ROOT))
+    objective, root = envelope_objective(res.model.data.moments(Detail.ROOT))
     at_theirs = maximum(
         *shape, np.log(root.diagonal() ** 2).sum() + _value(objective, theirs["Gammahat"])
     )
@@ -136,7 +136,7 @@ def envelope(ask: Ask, shape: tuple[int, int], basis: str, ndir: int, seed: int)
 
 
 def _group_llf(res: Any, with_means: bool, gamma: np.ndarray) -> float:
-    objective, root = group_objective(res._fit.groups, with_means)
+    objective, root = group_objective(res._reduction.groups, with_means)
     return maximum(
         res.nobs, len(root), np.log(root.diagonal() ** 2).sum() + _value(objective, root @ gamma)
     )

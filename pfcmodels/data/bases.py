@@ -1,11 +1,11 @@
 """Basis functions f(y), evaluated and whitened."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
 
-from ..numerics.checks import require_memory
+from ..numerics.checks import Unavailable, require_memory
 from ..numerics.linalg import column_squares, weighted_mean
 from ..numerics.record import Array, Record
 
@@ -19,6 +19,8 @@ class BasisValues(NamedTuple):
 
 class Basis(Record):
     """A family of functions of the response."""
+
+    needs_numbers: ClassVar[bool] = True
 
     def evaluate(self, y: Array, weights: Array | None) -> BasisValues:
         return whiten(self.columns(y, weights), weights)
@@ -58,7 +60,7 @@ class Polynomial(Basis):
             for _ in range(2):
                 row -= (rows[:k] @ (row * share)) @ rows[:k]
             length = np.sqrt(row @ (row * share))
-            if length < 1e-9:
+            if length < 1e-9:  # Of a unit vector: the lower powers span this one.
                 raise _too_few_values(self, self.degree, y)
             rows[k] = row / length
         return BasisValues(rows[1:].T, np.eye(self.degree))
@@ -126,6 +128,8 @@ class Slices(Basis):
 
 
 class Categorical(Basis):
+    needs_numbers = False
+
     def __str__(self) -> str:
         return "categorical()"
 
@@ -138,17 +142,18 @@ class Categorical(Basis):
 
 
 class Cases(Basis):
-    """One indicator per row. The matrix is never formed: see `components`."""
+    """One indicator per row. It is never evaluated: it asks for `fitting.pfc.components`."""
+
+    needs_numbers = False
 
     def __str__(self) -> str:
         return "cases()"
 
-    def evaluate(self, y: Array, weights: Array | None) -> BasisValues:
-        return BasisValues(np.empty((len(y), 0)), np.empty((0, 0)))
-
 
 class Given(Basis):
     """Columns that the user computed. The sample holds them, row for row."""
+
+    needs_numbers = False
 
     def __str__(self) -> str:
         return "given"
@@ -177,13 +182,13 @@ def cut_points(y: Array, weights: Array | None, count: int) -> Array:
 
 
 def whiten(columns: Array, weights: Array | None) -> BasisValues:
-    centred = columns - columns[0]
-    centred -= weighted_mean(centred, weights)
-    roots = np.sqrt(1 / len(centred) if weights is None else weights[:, None] / weights.sum())
-    orthogonal, triangle = np.linalg.qr(centred * roots)
+    values = columns - columns[0]
+    values -= weighted_mean(values, weights)
+    roots = np.sqrt(1 / len(values) if weights is None else weights[:, None] / weights.sum())
+    orthogonal, triangle = np.linalg.qr(values * roots)
     n, r = columns.shape
     if r >= n or (triangle.diagonal() ** 2 <= 1e-20 * column_squares(triangle)).any():
-        raise ValueError(
+        raise Unavailable(
             f"The {r} basis columns are constant or collinear on this response. Leave out any "
             "constant column, or use a smaller basis; pm.basis.poly gives well-conditioned powers."
         )
@@ -191,12 +196,12 @@ def whiten(columns: Array, weights: Array | None) -> BasisValues:
 
 
 def _standardise(y: Array, weights: Array | None) -> tuple[Array, float]:
-    centred = np.subtract(y, y[0], dtype=float)
+    values = np.subtract(y, y[0], dtype=float)
     n = len(y) if weights is None else weights.sum()
-    centred -= (centred.sum() if weights is None else weights @ centred) / n
-    scale = float(np.sqrt(centred @ (centred if weights is None else centred * weights) / n))
-    centred /= scale
-    return centred, scale
+    values -= (values.sum() if weights is None else weights @ values) / n
+    scale = float(np.sqrt(values @ (values if weights is None else values * weights) / n))
+    values /= scale
+    return values, scale
 
 
 def _b_splines(y: Array, knots: Array, degree: int) -> Array:
@@ -212,8 +217,8 @@ def _require_values(basis: Basis, width: int, y: Array) -> int:
     return distinct
 
 
-def _too_few_values(basis: Basis, width: int, y: Array) -> ValueError:
-    return ValueError(
+def _too_few_values(basis: Basis, width: int, y: Array) -> Unavailable:
+    return Unavailable(
         f"The basis {basis} has {width} columns and needs {width + 1} distinct values of the "
         f"response, which has {len(np.unique(y))}. Use a smaller basis."
     )

@@ -1,37 +1,75 @@
 """The rows of one problem, as the estimators see them."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 
 from ..numerics.blocks import Partitioned, take_rows
+from ..numerics.checks import needs_memory
 from ..numerics.moments import Detail, Moments, moments
-from ..numerics.record import Array, Matrix
-from .bases import indicators
+from ..numerics.record import Array, Matrix, Record
+from .bases import Basis, Given, whiten
+from .responses import Response
 
 _FEW_COLUMNS = 250
 """For so few, X′X costs less than reading partitions again, and it saves the second read."""
 
 
-@dataclass(frozen=True)
+class FeatureMap(Record):
+    """A step from the predictors to features. What it learns, it learns again in each fold."""
+
+    def learn(self, data: "Data") -> Self:
+        """This map with all that it needs from the training rows."""
+        return self
+
+    def __call__(self, x: Matrix) -> Matrix:
+        raise NotImplementedError
+
+    def prepare(self, data: "Data") -> "Data":
+        """The training rows as the next step, or the estimator, is to see them."""
+        return replace(data, x=self(data.x))
+
+
+def features(steps: Sequence[FeatureMap], x: Matrix) -> Matrix:
+    return reduce(lambda own, step: step(own), steps, x)
+
+
+@dataclass(frozen=True, eq=False)
 class Data:
     x: Matrix
     y: Array
-    """Numbers, or class codes from 0."""
+    """Coded as `response` says."""
     f: Array
     """The whitened basis; no columns for a model that has none."""
     weights: Array | None
-    nclasses: int
-    """0 for a numeric response."""
+    response: Response
+    basis: Basis | None = None
+    triangle: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """The centred basis, in the user's coordinates, is f @ triangle."""
+    steps: tuple[FeatureMap, ...] = ()
+    source: "Data | None" = None
+    """The rows before the steps, if there are any."""
 
     @property
     def n(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
+    def p(self) -> int:
+        """How many predictors vary."""
+        return int(np.count_nonzero(self.moments().varies))
+
+    @property
     def in_memory(self) -> bool:
         return not isinstance(self.x, Partitioned)
+
+    def require_in_memory(self, what: str) -> "Data":
+        if not self.in_memory:
+            raise needs_memory(what)
+        return self
 
     @property
     def size(self) -> int:
@@ -43,14 +81,13 @@ class Data:
 
     @cached_property
     def targets(self) -> Array:
-        """What a rule predicts: y as a column, or an indicator for each class."""
-        return indicators(self.y, self.nclasses) if self.nclasses else self.y[:, None]
+        return self.response.targets(self.y)
 
     @cached_property
     def _known_moments(self) -> dict[Detail, Moments]:
         return {}
 
-    def moments(self, detail: Detail) -> Moments:
+    def moments(self, detail: Detail = Detail.TRACE) -> Moments:
         """The moments with at least this detail. A pass over x is made only once for each."""
         known = self._known_moments
         if not known or max(known) < detail:
@@ -59,20 +96,37 @@ class Data:
             known[detail] = moments(self.x, self.f, self.weights, detail)
         return known[max(known)]
 
-    def moments_at_hand(self) -> Moments:
-        """Moments of any detail: enough for the means and for which columns vary."""
-        return self.moments(Detail.TRACE)
+    def with_basis(self, basis: Basis | None) -> "Data":
+        """The rows with this basis learned from them, and then their steps learned again."""
+        raw = self.source or self
+        if basis is None:
+            return self
+        if isinstance(basis, Given):
+            f, triangle = whiten(raw.f @ raw.triangle, raw.weights)
+        else:
+            f, triangle = basis.evaluate(raw.y, raw.weights)
+        return replace(raw, f=f, triangle=triangle, basis=basis).prepared(self.steps)
+
+    def prepared(self, steps: Sequence[FeatureMap], learn: bool = True) -> "Data":
+        """The rows after these further steps, each learned from what those before it leave."""
+        data = self
+        for step in steps:
+            step = step.learn(data) if learn else step
+            data = replace(
+                step.prepare(data), steps=(*data.steps, step), source=self.source or self
+            )
+        return data
 
     def take(self, rows: Array) -> "Data":
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(
-            self, x=take_rows(self.x, rows), y=self.y[rows], f=self.f[rows], weights=weights
-        )
+        """These rows as they are: nothing is learned again."""
+        return replace(self.responses(rows), x=take_rows(self.x, rows))
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""
         weights = None if self.weights is None else self.weights[rows]
-        return Data(None, self.y[rows], self.f[rows], weights, self.nclasses)
+        return Data(
+            None, self.y[rows], self.f[rows], weights, self.response, self.basis, self.triangle
+        )
 
     def spaced_rows(self, most: int) -> Array:
         """All rows, or about `most` of them evenly spaced in y, with every class present."""
@@ -80,11 +134,10 @@ class Data:
             return np.arange(len(self.y))
         order = np.argsort(self.y, kind="stable")
         spaced = order[np.linspace(0, len(order) - 1, most).round().astype(int)]
-        return np.union1d(
-            spaced, np.unique(self.y, return_index=True)[1] if self.nclasses else spaced
-        )
+        firsts = np.unique(self.y, return_index=True)[1] if self.response.is_discrete else spaced
+        return np.union1d(spaced, firsts)
 
     def with_counts(self, counts: Array) -> "Data":
-        """The data with each row repeated `counts` times."""
+        """The data with each row repeated `counts` times, and its steps learned again."""
         rows = np.flatnonzero(counts)
-        return replace(self, weights=counts * 1.0).take(rows)
+        return replace(self.source or self, weights=counts * 1.0).take(rows).prepared(self.steps)

@@ -12,6 +12,11 @@ def tecator() -> pd.DataFrame:
 
     Recorded by Tecator AB on an Infratec Food and Feed Analyzer, from 850 to 1050 nm. The data
     are in the public domain; name the instrument and the company when you publish results.
+
+    Returns
+    -------
+    DataFrame
+        215 × 103.
     """
     return _read("tecator.csv")
 
@@ -20,6 +25,11 @@ def wine() -> pd.DataFrame:
     """178 Italian wines: the `cultivar`, one of three, and 13 chemical measurements.
 
     From Forina and others, through Aeberhard and the UCI Machine Learning Repository; CC BY 4.0.
+
+    Returns
+    -------
+    DataFrame
+        178 × 14.
     """
     return _read("wine.csv")
 

@@ -5,7 +5,7 @@ and encodes, in the same way for every kind of input.
 """
 
 from .covariances import from_covariances
-from .dask.partitions import DaskRows, is_dask, lazily, needs_memory
+from .dask.partitions import DaskRows, is_dask, lazily
 from .formula.encoder import Encoder, Factor, Product
 from .formula.expressions import Expression
 from .matrices import as_matrix, reject_not_finite
@@ -16,6 +16,6 @@ from .schema import Schema
 
 __all__ = [
     "DaskRows", "Encoder", "Expression", "Factor", "Product", "RowOptions", "Sample", "Schema",
-    "as_matrix", "from_covariances", "is_dask", "lazily", "needs_memory", "new_predictors",
+    "as_matrix", "from_covariances", "is_dask", "lazily", "new_predictors",
     "read_arrays", "read_formula", "reject_not_finite",
 ]  # fmt: skip

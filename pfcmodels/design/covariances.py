@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..fitting.groups import Groups, require_size
+from ..data.group_moments import Groups, require_size
 from .formula.encoder import Encoder
 from .schema import Schema
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.responses import Classes, Numbers, Response
 from ..numerics.checks import suggestion
 from ..numerics.record import Array, Record
 from .formula.encoder import Encoder
@@ -29,6 +30,11 @@ class Schema(Record):
     @cached_property
     def names(self) -> pd.Index:
         return self.param_names[1:]
+
+    @cached_property
+    def kind(self) -> Response:
+        name, classes = self.response, self.classes
+        return Numbers(name) if classes is None else Classes(name, classes)
 
     @cached_property
     def param_names(self) -> pd.Index:

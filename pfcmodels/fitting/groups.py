@@ -1,84 +1,96 @@
 """LAD and CORE: reductions for groups whose covariances differ."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from ..data.bases import indicators
 from ..data.dataset import Data
-from ..numerics.checks import ColumnError
-from ..numerics.linalg import descending_eigh, solve_upper, triangular_root, unit_columns
-from ..numerics.moments import Detail, Moments, merge, part_moments
-from ..numerics.record import Array, Record
-from ..numerics.subspaces import LogDeterminants, best_subspace
-from ..prediction.rules import InverseRule
-from .pfc.likelihood import (
-    LikelihoodFit,
-    covariance_root,
+from ..data.group_moments import Groups, group_parameters, summarise
+from ..inference.dimension import group_pvalue
+from ..inference.ladder import Ladder, Simulation
+from ..numerics.covariance import maximum
+from ..numerics.linalg import (
+    column_squares,
+    descending_eigh,
     embed,
     leading_signs,
-    maximum,
     orthonormalise,
+    solve_upper,
+    triangular_root,
+    unit_columns,
 )
-
-
-class Groups(Record):
-    """Each group's size, mean less the overall mean, and covariance root, for columns that vary."""
-
-    counts: Array
-    gaps: Array
-    roots: Array
-    mean: Array
-    varies: Array
-
-    @property
-    def shares(self) -> Array:
-        return self.counts / self.counts.sum()
+from ..numerics.record import Array
+from ..numerics.subspaces import STARTS, LogDeterminants, best_subspace
+from ..prediction.reductions import LikelihoodFit
+from ..prediction.rules import InverseRule, Rule
+from .estimator import Fitted
+from .reducer import Reducer
 
 
 class GroupFit(LikelihoodFit):
-    eigenvalues: Array
     groups: Groups
 
 
-def summarise(data: Data, codes: Array, labels: Sequence[str]) -> Groups:
-    varies = data.moments_at_hand().varies
-    parts = []
-    for code, label in enumerate(labels):
-        group = data.take(np.flatnonzero(codes == code))
-        require_size(label, group.n, int(varies.sum()))
-        parts.append(part_moments(group.x, group.f[:, :0], group.weights, Detail.ROOT))
-    mean = merge(parts).mean
-    return Groups(
-        counts=np.array([part.n for part in parts]),
-        gaps=np.array([(part.mean - mean)[varies] for part in parts]),
-        roots=np.array(
-            [_root(part, varies, label) for part, label in zip(parts, labels, strict=True)]
-        ),
-        mean=mean,
-        varies=varies,
-    )
+class CORE(Reducer):
+    """The group of a row is the number of `cuts` below its y."""
 
+    cuts: Array = field(default_factory=lambda: np.empty(0))
+    labels: tuple[Any, ...] = ()
+    starts: int = STARTS
+    seed: int | None = 0
+    title = "Covariance Reduction"
+    with_means: ClassVar[bool] = False
 
-def require_size(label: str, count: float, p: int) -> None:
-    if count <= p:
-        raise ValueError(
-            f"Group {label} has {count:g} rows, and its covariance of {p} predictors needs at "
-            f"least {p + 1}. Merge groups, use fewer slices or predictors, or use pfc()."
+    def most(self, data: Data) -> int:
+        return data.p
+
+    def default_ndir(self, data: Data) -> int:
+        return min(len(self.labels) - 1, data.p)
+
+    def dimensions(self, data: Data) -> range:
+        """Differences in spread can add directions to the h − 1 that the means give."""
+        return range(1, min(data.p, len(self.labels) + 2) + 1)
+
+    def _groups(self, data: Data) -> Groups:
+        return summarise(data, self.cuts, [repr(label) for label in self.labels])
+
+    def estimate(self, data: Data, ndir: int) -> GroupFit:
+        return self.from_groups(self._groups(data), ndir)
+
+    def from_groups(self, groups: Groups, ndir: int) -> GroupFit:
+        return _fit_groups(groups, self.with_means, ndir, self.starts, self.seed)
+
+    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
+        return self.group_ladder(self._groups(data), draws)
+
+    def group_ladder(self, groups: Groups, draws: Simulation | None) -> Ladder:
+        def pvalue(null: GroupFit, statistic: float) -> float:
+            return group_pvalue(groups, self.with_means, null.ndir, statistic)
+
+        p, n = groups.gaps.shape[1], groups.counts.sum()
+        return Ladder(partial(self.from_groups, groups), p, n, draws and pvalue)
+
+    def choose_among(self, groups: Groups) -> int:
+        """The dimension, when there are no rows."""
+        if isinstance(self.ndir, str):
+            return self.group_ladder(groups, Simulation()).choose(self.ndir)
+        return min(groups.gaps.shape[1], len(self.labels) - 1 if self.ndir is None else self.ndir)
+
+    def rule(self, fitted: Fitted, method: str) -> Rule:
+        if method != "inverse":
+            return super().rule(fitted, method)
+        fit, data = cast(GroupFit, fitted.fit.reduction), fitted.data
+        shares = (
+            indicators(np.searchsorted(self.cuts, data.y), len(self.labels)).T * data.frequencies
         )
+        return replace(group_rule(fit), values=shares @ data.targets / shares.sum(axis=1)[:, None])
 
 
-def _root(group: Moments, varies: Array, label: str) -> Array:
-    if (constant := varies & ~group.varies).any():
-        raise ColumnError(
-            f"Predictor {{column}} is constant within group {label}, whose covariance is then "
-            "singular. Remove it, merge groups, or use pfc().",
-            constant.argmax(),
-        )
-    try:
-        return covariance_root(group, "merge groups")
-    except ColumnError as error:
-        raise ColumnError(f"Within group {label}: {error.template}", error.column) from None
+class LAD(CORE):
+    title, with_means = "Likelihood Acquired Directions", True
 
 
 def group_objective(groups: Groups, with_means: bool) -> tuple[LogDeterminants, Array]:
@@ -94,12 +106,7 @@ def group_objective(groups: Groups, with_means: bool) -> tuple[LogDeterminants, 
     return LogDeterminants(np.append(groups.shares, -1.0), matrices), root
 
 
-def group_parameters(p: int, h: int, ndir: int, with_means: bool) -> int:
-    covariances = p * (p + 1) // 2 + ndir * (p - ndir) + (h - 1) * ndir * (ndir + 1) // 2
-    return covariances + with_means * (p + (h - 1) * ndir)
-
-
-def fit_groups(
+def _fit_groups(
     groups: Groups, with_means: bool, ndir: int, starts: int, seed: int | None
 ) -> GroupFit:
     objective, root = group_objective(groups, with_means)
@@ -137,8 +144,8 @@ def fit_groups(
     )
 
 
-def group_rule(fit: GroupFit, values: Array | None = None) -> InverseRule:
-    """Quadratic discriminant analysis of the scores: probabilities, or the mean of `values`."""
+def group_rule(fit: GroupFit) -> InverseRule:
+    """Each group's probability, by quadratic discriminant analysis of the scores."""
     groups, directions = fit.groups, fit.directions[fit.varies]
     through, centres = groups.roots @ directions, groups.gaps @ directions
     precisions = np.linalg.inv(through.swapaxes(1, 2) @ through)
@@ -147,5 +154,13 @@ def group_rule(fit: GroupFit, values: Array | None = None) -> InverseRule:
         np.log(groups.shares)
         + (np.linalg.slogdet(precisions)[1] - (slopes * centres).sum(axis=1)) / 2
     )
-    rule = InverseRule(offsets, slopes, np.eye(len(offsets)), -precisions / 2)
-    return rule if values is None else replace(rule, values=values)
+    return InverseRule(offsets, slopes, np.eye(len(offsets)), -precisions / 2)
+
+
+def group_importance(fit: GroupFit) -> Array:
+    """From the groups' moments alone."""
+    groups, roots = fit.groups, np.sqrt(fit.groups.shares)[:, None]
+    rows = embed(
+        np.vstack([*(groups.roots * roots[..., None]), groups.gaps * roots]).T, fit.varies
+    ).T
+    return fit.importance(np.sqrt(column_squares(rows)), column_squares(rows @ fit.directions))

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from ..data.dataset import Data
-from ..fitting.pfc.likelihood import LikelihoodFit
 from ..numerics.blocks import spans
-from ..numerics.checks import require_memory
+from ..numerics.checks import Unavailable, require_memory
 from ..numerics.record import Array
 from ..numerics.threads import one_blas_thread, run_tasks
+from ..prediction.reductions import LikelihoodFit
 
 Refit = Callable[[Data], LikelihoodFit]
 
@@ -38,10 +38,10 @@ def resample(
         for batch in run_tasks(partial(_batch, data, refit), batches, n_jobs, "bootstrap")
         for own in batch
     ]
-    good = [own for own in outcomes if not isinstance(own, ValueError)]
+    good = [own for own in outcomes if not isinstance(own, Unavailable)]
     if len(good) < 0.9 * count:
-        reason = next(own for own in outcomes if isinstance(own, ValueError))
-        raise ValueError(
+        reason = next(own for own in outcomes if isinstance(own, Unavailable))
+        raise Unavailable(
             f"{count - len(good)} of {count} resamples cannot be fitted, since each holds only "
             f"about 63% of the distinct rows. The first said: {reason}"
         )
@@ -61,20 +61,17 @@ def resample(
 
 def _batch(
     data: Data, refit: Refit, seeds: list[np.random.SeedSequence]
-) -> list[tuple[Array, Array, Array] | ValueError]:
-    outcomes: list[tuple[Array, Array, Array] | ValueError] = []
+) -> list[tuple[Array, Array, Array] | Unavailable]:
+    outcomes: list[tuple[Array, Array, Array] | Unavailable] = []
     with one_blas_thread():
         for seed in seeds:
             counts = _counts(data, np.random.default_rng(seed))
             try:
                 fit = refit(data.with_counts(counts))
-            except ValueError as error:
+            except Unavailable as error:
                 outcomes.append(error)
                 continue
-            inclusion = getattr(fit, "inclusion", None)
-            outcomes.append(
-                (fit.gamma, fit.directions, fit.varies if inclusion is None else inclusion)
-            )
+            outcomes.append((fit.gamma, fit.directions, fit.kept))
     return outcomes
 
 

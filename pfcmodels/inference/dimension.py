@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..data.dataset import Data
-from ..fitting.groups import Groups, group_parameters
-from ..fitting.pfc.likelihood import PFCFit
+from ..data.group_moments import Groups, group_parameters
 from ..numerics.blocks import TILE, spans
 from ..numerics.checks import require_memory
 from ..numerics.linalg import column_squares, reciprocal
 from ..numerics.moments import Detail
 from ..numerics.record import Array
+from ..prediction.reductions import PFCFit
 from ..selection.training_sets import dense_matrix
 from .references import rao_f, wishart_ratio
 
@@ -17,17 +17,15 @@ _MOST_PERMUTED = 2000
 """Beyond this many rows the permutation distribution is drawn from its normal limit."""
 
 
-def pfc_pvalue(
-    data: Data, fit: PFCFit, structure: str, statistic: float, permutations: int, seed: int | None
-) -> float:
-    """For the hypothesis that `fit` has enough directions; `statistic` is its likelihood ratio."""
-    n, p, r, d = data.n, int(fit.varies.sum()), data.f.shape[1], fit.ndir
-    if structure == "envelope":
-        df, known = (p - d) * r, (p - d) * (r + d)
-        return wishart_ratio(statistic, df, known, p - d, (n, n - 1), [(n, n - 1 - r - d)])
-    if structure == "unstructured" or d == min(p, r):
-        return rao_f(statistic / n, p - d, r - d, n - r - 1)
-    return permutation_pvalue(data, fit, permutations, seed)
+def wilks_pvalue(data: Data, fit: PFCFit, statistic: float) -> float:
+    r, d = data.f.shape[1], fit.ndir
+    return rao_f(statistic / data.n, data.p - d, r - d, data.n - r - 1)
+
+
+def envelope_pvalue(data: Data, fit: PFCFit, statistic: float) -> float:
+    n, p, r, d = data.n, data.p, data.f.shape[1], fit.ndir
+    df, known = (p - d) * r, (p - d) * (r + d)
+    return wishart_ratio(statistic, df, known, p - d, (n, n - 1), [(n, n - 1 - r - d)])
 
 
 def group_pvalue(groups: Groups, with_means: bool, ndir: int, statistic: float) -> float:
@@ -48,7 +46,7 @@ def permutation_pvalue(data: Data, fit: PFCFit, permutations: int, seed: int | N
     axes = np.linalg.qr(fit.beta.T, mode="complete")[0]
     scale = reciprocal(np.sqrt(fit.delta.diagonal))
     gamma = np.linalg.qr(fit.gamma * scale[:, None])[0]
-    slopes = axes.T @ data.moments_at_hand().cross / data.n * scale
+    slopes = axes.T @ data.moments().cross / data.n * scale
     observed = data.n * np.square(slopes[d:] - slopes[d:] @ gamma @ gamma.T).sum()
     f, counts = data.f @ axes, data.frequencies
     inflation = (data.n - 1) / (data.n - 1 - d)

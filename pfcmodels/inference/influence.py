@@ -1,47 +1,43 @@
-"""Sandwich standard errors for PFC, from each row's influence on the estimates.
+"""Each row's influence on a PFC fit: the derivative of the estimates along that row's moments.
 
-An estimate is a smooth function of second moments. Its derivative along one row's contribution
-to them is that row's influence, and the variance of the influences is the estimate's variance
-whatever the true Δ is. Rows are inflated for their leverage, as in HC2 and HC3.
+Let C be the slopes of x on the whitened basis f, and P the metric, Δ⁻¹. The axes aₖ solve
+CPC′aₖ = λₖ·Cov(f)·aₖ, the loadings are ℓₖ = C′aₖ and the directions are wₖ = Pℓₖ. Take f and
+the rows cₗ of C in the coordinates of the axes, and let u = CPx. A row (x, f) then moves
+
+    the axes by        daₖ = Σₗ tₖₗaₗ, with tₖₖ = −fₖ²/2 and otherwise
+                       tₖₗ = (fₖuₗ + uₖfₗ − λₖfₖfₗ − cₖ′P·dΔ·Pcₗ)/(λₖ − λₗ)
+    the loadings by    dℓₖ = fₖx + Σₗ tₖₗcₗ
+    the directions by  dwₖ = P(dℓₖ − dΔ·wₖ).
+
+The structures differ only in dΔ, which a `Metric` supplies. Terms that are the same for every
+row only rescale the moments, which changes no estimate, so they are left out. Rows are inflated
+for their leverage, as in HC2 and HC3.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..fitting.pfc.likelihood import PFCFit, embed, orthonormalise
 from ..numerics.blocks import TILE, centred_blocks, project
-from ..numerics.checks import require_memory
 from ..numerics.linalg import (
-    column_squares,
+    centred,
     descending_eigh,
+    embed,
+    orthonormalise,
     solve_upper,
     weighted_cross,
-    weighted_mean,
 )
 from ..numerics.moments import Detail, part_moments
-from ..numerics.record import Array, Record
-
-_MOST_NOISE = 0.5
-"""A direction whose squared standard errors sum to more than this is mostly noise."""
-
-
-class StandardErrors(Record):
-    """NaN where no valid figure exists."""
-
-    params: Array
-    """(1 + p) × targets."""
-    df: float
-    gamma: Array | None = None
-    beta: Array | None = None
-    directions: Array | None = None
+from ..numerics.record import Array
+from ..prediction.reductions import PFCFit
 
 
 @dataclass(frozen=True)
-class _Block:
-    """Influences of some rows, along the first axis, each times √weight/n."""
+class Influences:
+    """Of some rows, along the first axis, each times √weight/n."""
 
     level: Array
     slopes: Array
@@ -50,83 +46,92 @@ class _Block:
     directions: Array
 
 
-def standard_errors(data: Data, fit: PFCFit, structure: str, triangle: Array) -> StandardErrors:
-    """`triangle` takes the whitened basis to the user's, in whose coordinates β is reported."""
-    totals: list[Array | float] = [0.0] * 5
-    to_user, mean = np.linalg.inv(triangle).T, fit.mean[fit.varies]
-    for block in _influences(data, fit, structure):
-        intercept = block.level - block.slopes @ mean
-        parts = (intercept, block.slopes, block.gamma, block.beta @ to_user, block.directions)
-        for k, part in enumerate(parts):
-            totals[k] += column_squares(part.reshape(len(part), -1)).reshape(part.shape[1:])
-    intercept, slopes, gamma, beta, directions = (np.sqrt(np.atleast_1d(total)) for total in totals)
-    # A direction that is not pinned down has no local approximation, nor have those after it.
-    # The measure is taken in units of the predictors' spread, unless the model itself has units.
-    unit = 1.0 if structure == "isotropic" else fit.delta.variances[fit.varies]
-    noise = (gamma**2 / unit).sum(axis=1) / (fit.gamma[fit.varies].T ** 2 / unit).sum(axis=1)
-    vague = np.where(np.logical_or.accumulate(~(noise <= _MOST_NOISE)), np.nan, 1.0)[:, None]
-    beta = np.hypot(beta, np.square(gamma).sum(axis=1, keepdims=True) / 2 * (fit.beta @ to_user))
-    gamma = _unit_vector_errors(gamma, fit.gamma[fit.varies].T)
-    directions = _unit_vector_errors(directions, fit.directions[fit.varies].T)
+class Metric:
+    """For an isotropic Δ. There dΔ is a multiple of I, which turns nothing.
 
-    def full(values: Array) -> Array:
-        return np.where(fit.varies[:, None], embed(values.T, fit.varies), np.nan)
-
-    used = fit.varies.sum() if structure == "unstructured" else data.f.shape[1]
-    params = np.vstack([intercept, full(slopes)])
-    return StandardErrors(
-        params, data.n - used - 1, full(gamma * vague), beta * vague, full(directions * vague)
-    )
-
-
-def _unit_vector_errors(errors: Array, estimates: Array) -> Array:
-    """Noise lengthens a vector. That biases its length β up, and shrinks its unit-length entries
-    along with their errors. Both effects grow with p/n, and both are counted.
+    Directions run along the second axis of each array, and predictors along the last.
     """
-    noise = np.square(errors).sum(axis=1, keepdims=True)
-    return np.hypot(errors * np.sqrt(1 + noise), noise / 2 * estimates)
+
+    def __init__(self, data: Data, fit: PFCFit) -> None:
+        self.data, self.fit, d = data, fit, fit.ndir
+        slopes = data.moments().cross[:, fit.varies] / data.n
+        self.values, axes = descending_eigh(self.times(slopes) @ slopes.T)
+        agree = ((axes[:, :d].T @ slopes) * fit.gamma[fit.varies].T).sum(axis=1)
+        self.axes = np.hstack([axes[:, :d] * np.where(agree < 0, -1, 1), axes[:, d:]])
+        self.slopes = self.axes.T @ slopes
+        self.solved = self.times(self.slopes)
+        with np.errstate(divide="ignore"):
+            gaps = 1 / (self.values[:d, None] - self.values)
+        self.gaps = np.where(np.eye(d, len(axes)), 0.0, gaps)
+
+    @property
+    def regressors(self) -> int:
+        """How many degrees of freedom the slopes of the linear rule use."""
+        return self.data.f.shape[1]
+
+    def times(self, rows: Array) -> Array:
+        """rows·P."""
+        return rows / self.fit.delta.diagonal[self.fit.varies]
+
+    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array | float]:
+        """t and dΔ·w, from what t would be if Δ stood still."""
+        return turn, 0.0
+
+    def inflation(self, x: Array, f: Array, weights: Array) -> Array:
+        """Of a row's influence on the directions and the rule: HC3's, for the basis."""
+        return 1 / _left(1 + np.square(f).sum(axis=1), weights, self.data.n)
 
 
-def centred_covariance(data: Data, fit: PFCFit, structure: str) -> Array:
-    """The covariance of the prediction at x̄ and the slopes, for a numeric response."""
-    p = len(fit.mean)
-    require_memory(3.0 * p * p, f"The covariance of {p:,} slopes", "Use bse.")
-    total = np.zeros((fit.varies.sum() + 1,) * 2)
-    for block in _influences(data, fit, structure):
-        rows = np.hstack([block.level, block.slopes[:, 0]])
-        total += rows.T @ rows
-    present = np.append(True, fit.varies)
-    return embed(embed(total, present).T, present)
+class DiagonalMetric(Metric):
+    """δⱼ = Var(xⱼ) − Σₖℓₖⱼ², so dδⱼ = xⱼ(xⱼ − 2Σₖfₖℓₖⱼ) − 2ΣₖΣₗ tₖₗℓₖⱼcₗⱼ.
+
+    dδ and t depend on each other, which makes a linear system for t.
+    """
+
+    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array]:
+        d, gaps = self.fit.ndir, self.gaps.ravel()
+        pairs = (self.solved[:d, None] * self.solved).reshape(-1, x.shape[1])
+        echo = 2 * (self.slopes[:d, None] * self.slopes).reshape(pairs.shape)
+        direct = x * (x - 2 * f[:, :d] @ self.slopes[:d])
+        feedback = np.eye(len(pairs)) - echo @ pairs.T * gaps
+        flat = turn.reshape(len(x), -1) - direct @ pairs.T * gaps
+        flat = np.linalg.solve(feedback.T, flat.T).T
+        return flat.reshape(turn.shape), (direct - flat @ echo)[:, None] * self.solved[:d]
 
 
-def _influences(data: Data, fit: PFCFit, structure: str) -> Iterator[_Block]:
-    """Directions run along the second axis of each array, and predictors along the last."""
-    n, d, varies = data.n, fit.ndir, fit.varies
-    m = data.moments(Detail.ROOT) if structure == "unstructured" else data.moments_at_hand()
-    variances = fit.delta.diagonal[varies]
-    if structure == "unstructured":
-        inverse = solve_upper(m.active.spread, np.sqrt(n) * np.eye(len(variances)))
+class UnstructuredMetric(Metric):
+    """P = Σ⁻¹, which gives the same directions as Δ⁻¹; and dΣ = xx′."""
 
-    def precision(rows: Array) -> Array:
-        """Times Δ⁻¹; or Σ⁻¹, which gives an unstructured fit the same directions."""
-        if structure != "unstructured":
-            return rows / variances
-        return _times(_times(rows, inverse), inverse.T)
+    @cached_property
+    def _inverse(self) -> Array:
+        root = self.data.moments(Detail.ROOT).active.spread
+        return solve_upper(root, np.sqrt(self.data.n) * np.eye(len(root)))
 
-    slopes = m.cross[:, varies] / n
-    values, axes = descending_eigh(precision(slopes) @ slopes.T)
-    axes = axes.copy()
-    axes[:, :d] *= np.where(((axes[:, :d].T @ slopes) * fit.gamma[varies].T).sum(axis=1) < 0, -1, 1)
-    slopes = axes.T @ slopes
-    solved = precision(slopes)
-    loadings, directions = slopes[:d], solved[:d]
-    gamma, triangle = orthonormalise(loadings.T)
+    @property
+    def regressors(self) -> int:
+        return self.data.p
+
+    def times(self, rows: Array) -> Array:
+        return _times(_times(rows, self._inverse), self._inverse.T)
+
+    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array]:
+        z = u[:, : self.fit.ndir, None]
+        return turn - z * u[:, None] * self.gaps, z * x[:, None]
+
+    def inflation(self, x: Array, f: Array, weights: Array) -> Array:
+        """The directions are a regression on all of x, where HC3 would be far too wide: HC2's."""
+        on_x = _left(1 + (self.times(x) * x).sum(axis=1), weights, self.data.n)
+        return 1 / (np.sqrt(on_x) * _left(np.square(f[:, 1:]).sum(axis=1), weights, self.data.n))
+
+
+def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[Influences]:
+    n, d, varies, axes = data.n, fit.ndir, fit.varies, metric.axes
+    directions = metric.solved[:d]
+    gamma, triangle = orthonormalise(metric.slopes[:d].T)
     lengths = np.linalg.norm(directions, axis=1)[:, None]
-    with np.errstate(divide="ignore"):
-        gaps = np.where(np.eye(d, len(values)), 0.0, 1 / (values[:d, None] - values))
 
     scores = project(data.x, fit.mean, embed(directions.T, varies))
-    targets = data.targets - weighted_mean(data.targets, data.weights)
+    targets = centred(data.targets, data.weights)
     score_precision = np.linalg.inv(weighted_cross(scores, scores, data.weights))
     coefficients = score_precision @ weighted_cross(scores, targets, data.weights)
     residuals = targets - scores @ coefficients
@@ -135,65 +140,52 @@ def _influences(data: Data, fit: PFCFit, structure: str) -> Iterator[_Block]:
     with_x = part_moments(data.x, both, data.weights, Detail.TRACE).cross[:, varies] / n
 
     for rows, x in centred_blocks(data.x, fit.mean, height):
-        x, f = x if varies.all() else x[:, varies], data.f[rows] @ axes
-        u, z, e = x @ solved.T, scores[rows], residuals[rows]
-        symmetric = f[:, :d, None] * u[:, None] + u[:, :d, None] * f[:, None]
-        symmetric -= values[:d, None] * f[:, :d, None] * f[:, None]
-        if structure == "unstructured":
-            symmetric -= u[:, :d, None] * u[:, None]
-        own = -np.eye(d, len(values)) * f[:, :d, None] ** 2 / 2
-        turn = symmetric * gaps + own
-        if structure == "diagonal":
-            # δ and the axes depend on each other, which for the derivatives is a linear system.
-            pairs = (solved[:d, None] * solved).reshape(-1, len(variances))
-            echo = 2 * (loadings[:, None] * slopes).reshape(pairs.shape)
-            direct = x * (x - 2 * f[:, :d] @ loadings)
-            feedback = np.eye(len(pairs)) - echo @ pairs.T * gaps.ravel()
-            flat = turn.reshape(len(x), -1) - direct @ pairs.T * gaps.ravel()
-            turn = np.linalg.solve(feedback.T, flat.T).T.reshape(turn.shape)
-            by_variances = direct - turn.reshape(len(x), -1) @ echo
-        by_loadings = f[:, :d, None] * x[:, None] + _times(turn, slopes)
-        weights = data.frequencies[rows]
-        on_basis = 1 + np.square(f).sum(axis=1)
-        scale = forward = np.sqrt(weights) / (n * _left(on_basis, weights, n))
-        if structure == "unstructured":
-            by_directions = precision(by_loadings - z[:, :, None] * x[:, None])
-            # These directions are a regression on all of x, where HC3 would be far too wide.
-            beyond_first = np.square(f[:, 1:]).sum(axis=1)
-            on_x = 1 + (precision(x) * x).sum(axis=1)
-            forward = np.sqrt(weights / _left(on_x, weights, n)) / (
-                n * _left(beyond_first, weights, n)
-            )
-        elif structure == "diagonal":
-            by_directions = precision(by_loadings - by_variances[:, None] * directions)
-        else:
-            by_directions = precision(by_loadings)
-        by_loadings, turn = by_loadings * scale[:, None, None], turn * scale[:, None, None]
-        by_directions, e = by_directions * forward[:, None, None], e * forward[:, None]
+        x, f, weights = (
+            x if varies.all() else x[:, varies],
+            data.f[rows] @ axes,
+            data.frequencies[rows],
+        )
+        u, first = x @ metric.solved.T, f[:, :d, None]
+        turn = (
+            first * (u[:, None] - metric.values[:d, None] * f[:, None])
+            + u[:, :d, None] * f[:, None]
+        )
+        turn = turn * metric.gaps - np.eye(d, len(axes)) * first**2 / 2
+        turn, pull = metric.respond(turn, x, f, u)
+        by_loadings = first * x[:, None] + _times(turn, metric.slopes)
+        share = np.sqrt(weights) / n
+        forward = share * metric.inflation(x, f, weights)
+        inverse = (share * Metric.inflation(metric, x, f, weights))[:, None, None]
+        by_directions = metric.times(by_loadings - pull) * forward[:, None, None]
+        e = residuals[rows] * forward[:, None]
 
-        # The regression of the response on the scores.
+        # The rule regresses y on z = W′x, with coefficients b and residuals e. So its slopes Wb
+        # move by dW·b + W·Cov(z)⁻¹[ze + dW′Cov(x, e) − Cov(z, x)·dW·b].
         through = coefficients.T @ by_directions
-        normal = z[:, :, None] * e[:, None] + _times(by_directions, with_x[d:].T)
+        normal = scores[rows, :, None] * e[:, None] + _times(by_directions, with_x[d:].T)
         normal -= _times(through, with_x[:d].T).swapaxes(1, 2)
         by_slopes = through + _times((score_precision @ normal).swapaxes(1, 2), directions)
 
-        # Gram–Schmidt, and scaling to unit length.
-        spread = np.linalg.inv(triangle).T @ by_loadings
+        # Gram–Schmidt gives L = ΓR. With M = Γ′dL·R⁻¹, and U the upper triangular matrix for
+        # which M − U is skew, dΓ = dL·R⁻¹ − ΓU and dR = UR. Then β = RA′.
+        spread = np.linalg.inv(triangle).T @ (by_loadings * inverse)
         inside = _times(spread, gamma).swapaxes(1, 2)
         lower = np.tril(inside, -1)
         stretch = inside - lower + lower.swapaxes(1, 2)
+        # A unit vector w/‖w‖ moves by the part of dw/‖w‖ that is perpendicular to w.
         along = (by_directions * (directions / lengths**2)).sum(axis=2, keepdims=True)
-        yield _Block(
+        yield Influences(
             level=e,
             slopes=by_slopes,
             gamma=spread - _times(stretch.swapaxes(1, 2), gamma.T),
-            beta=stretch @ triangle @ axes[:, :d].T + triangle @ turn @ axes.T,
+            beta=stretch @ triangle @ axes[:, :d].T + triangle @ (turn * inverse) @ axes.T,
             directions=(by_directions - along * directions) / lengths,
         )
 
 
 def _left(distance: Array, weights: Array, n: float) -> Array:
     """1 − leverage, for one repeat of a row at this squared distance from the centre."""
+    # A row that alone decides a slope has no residual. The floor keeps 0/0 away.
     return np.maximum(1 - distance * np.minimum(weights, 1) / n, 1e-3)
 
 

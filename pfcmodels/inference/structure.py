@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Data
-from ..fitting.pfc.shrunk import residual_rows
+from ..numerics.checks import Unavailable
 from ..numerics.linalg import column_squares, reciprocal
 from ..numerics.record import Array
-from ..selection.training_sets import trainings
+from ..selection.training_sets import residual_rows, whole_training
 from .references import chi_square, two_moments, wishart_ratio
 
 
@@ -22,12 +22,12 @@ class Test(NamedTuple):
 
 def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
     """Keyed by null and alternative structure."""
-    training = next(trainings(data, data.f, None))
+    training = whole_training(data, data.f)
     residuals = residual_rows(training, data.f.shape[1])
     residuals = residuals[:, column_squares(residuals) > 1e-13 * training.variances]
     e, p = data.n - np.linalg.matrix_rank(training.gram_f) - 1, residuals.shape[1]
     if p < 2 or e < 3:
-        raise ValueError(
+        raise Unavailable(
             "Testing Δ needs at least two predictors and three residual degrees of freedom."
         )
     return {
@@ -37,12 +37,12 @@ def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
     }
 
 
-def quick_structure_pvalue(data: Data, structure: str) -> float:
+def quick_structure_pvalue(data: Data, null: str) -> float:
     """The test against an unstructured Δ on at most 1,000 evenly spaced rows and columns."""
-    varying = np.flatnonzero(data.moments_at_hand().varies)
+    varying = np.flatnonzero(data.moments().varies)
     part = data.take(data.spaced_rows(1000))
     part = replace(part, x=part.x[:, varying[:: -(-len(varying) // 1000)]])
-    return structure_tests(part)[structure, "unstructured"].pvalue
+    return structure_tests(part)[null, "unstructured"].pvalue
 
 
 def _squared_norm(residuals: Array) -> float:

@@ -1,63 +1,66 @@
-"""What every model shares: its sample, its folds, and refits to parts of its rows."""
+"""What every model shares: its rows, its estimator and its basis."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 from statsmodels.base.model import Model as StatsmodelsModel
 
+from ..data.bases import Basis, Cases
 from ..data.dataset import Data
-from ..design import RowOptions, Sample, read_arrays, read_formula, reject_not_finite
-from ..design.dask import partitions
-from ..numerics.blocks import varying
-from ..numerics.checks import (
-    ColumnError,
-    NotFiniteError,
-    check_choice,
-    check_count,
-    require_variation,
+from ..design import (
+    DaskRows,
+    RowOptions,
+    Sample,
+    Schema,
+    read_arrays,
+    read_formula,
+    reject_not_finite,
 )
-from ..numerics.moments import Detail
+from ..fitting.derived import DataRemovedError
+from ..fitting.estimator import Estimator
+from ..io.archive import Saveable
+from ..numerics.checks import ColumnError, NotFiniteError, Unavailable
+from ..numerics.moments import Detail, moments
 from ..numerics.record import Array, Matrix
-from ..results.base import Call, DataRemovedError, Results
-from ..selection.folds import Folds, Plan, Tuning, mean_loss
-from ..storage import Stateful
+from ..results.base import Results
+from ..selection.folds import Plan
+from .docs import documented
 
-DEFAULT_FOLDS = 10
+R = TypeVar("R", bound=Results)
 
 
-class Model(Stateful, StatsmodelsModel):
-    """The base of all models. It skips statsmodels' data handling, which copies and ranks X."""
+class Model(Saveable, StatsmodelsModel):
+    """The base of all models. It skips statsmodels' data handling, which copies and ranks X.
 
-    _stored: tuple[str, ...] = ("schema", "_sample")
-    _takes_partitions = False
+    A model's options are read-only: to change one, make another model.
+    """
 
-    def __init__(self, endog: Any, exog: Any, weights: Any, missing: str) -> None:
-        check_choice("missing", missing, ("raise", "drop"))
-        if isinstance(endog, Sample):
-            sample = endog
-        elif partitions.is_dask(exog):
-            self._allow_partitions()
-            sample = read_arrays(endog, exog, RowOptions(missing, weights))
-        else:
-            sample = read_arrays(endog, exog, RowOptions(missing, weights))
-        self._sample: Sample | None = sample
-        self.schema = sample.schema
+    _has_basis: ClassVar[bool] = False
+
+    def __init__(self, sample: Sample, estimator: Estimator, basis: Basis | None = None) -> None:
+        self.__setstate__({"sample": sample, "estimator": estimator, "basis": basis})
         try:
             self._check()
         except NotFiniteError:
-            if not isinstance(sample.x, partitions.DaskRows):
+            if not isinstance(sample.x, DaskRows):
                 reject_not_finite(sample.x, self.schema)
                 raise
             # Partitions are taken to be complete until the first pass says otherwise.
-            self._use(sample.x.complete_sample())
+            complete = sample.x.complete_sample()
+            if sample.basis_columns is not None:
+                rows = np.arange(len(sample.source_index))
+                kept = np.isin(sample.align(rows, "basis"), complete.align(rows, "basis"))
+                complete = replace(complete, basis_columns=sample.basis_columns[kept])
+            self.__setstate__(self._state() | {"sample": complete})
             self._check()
 
     @classmethod
+    @documented
     def from_formula(
         cls,
         formula: str,
@@ -68,20 +71,31 @@ class Model(Stateful, StatsmodelsModel):
         missing: str = "drop",
         **options: Any,
     ) -> Self:
-        """The model for an R-style formula. `options` go to the constructor."""
-        check_choice("missing", missing, ("raise", "drop"))
-        if partitions.is_dask(data):
-            cls._allow_partitions()
-        sample = read_formula(formula, data, RowOptions(missing, weights, subset))
-        return cls(sample, None, **options)
+        """The model for a formula, as in statsmodels.
 
-    @classmethod
-    def _allow_partitions(cls) -> None:
-        if not cls._takes_partitions:
-            raise partitions.needs_memory(cls.__name__)
+        Parameters
+        ----------
+        {formula}
+        {formula rows}
+        **options
+            The model's own arguments, as for its constructor.
+
+        Returns
+        -------
+        Model
+        """
+        return cast(Any, cls)(
+            read_formula(formula, data, RowOptions(missing, weights, subset)), None, **options
+        )
+
+    @property
+    def has_rows(self) -> bool:
+        """False after `remove_data`."""
+        return self._sample is not None
 
     @property
     def sample(self) -> Sample:
+        """The rows in use, with their labels."""
         if self._sample is None:
             raise DataRemovedError(
                 "This needs the training rows, which these results do not hold. "
@@ -89,30 +103,56 @@ class Model(Stateful, StatsmodelsModel):
             )
         return self._sample
 
+    @cached_property
+    def data(self) -> Data:
+        """The rows as the estimator sees them."""
+        sample, given = self.sample, self.sample.basis_columns
+        f = np.empty((len(sample.y), 0)) if given is None else given
+        rows = Data(
+            sample.x, sample.y, f, sample.weights, self.schema.kind, None, np.eye(f.shape[1])
+        )
+        self._witness = _witness(sample)
+        return rows.with_basis(None if isinstance(self.basis, Cases) else self.basis)
+
+    @property
+    def estimator(self) -> Estimator:
+        """What `fit` runs, before the options of that call."""
+        return self._estimator
+
+    @property
+    def basis(self) -> Basis | None:
+        """f(y), for a model that has one."""
+        return self._basis or (self.schema.kind.default_basis if self._has_basis else None)
+
     @property
     def endog(self) -> Array:
+        """The response in the rows in use."""
         y = self.sample.y
-        return y if self.schema.classes is None else self.schema.class_index.to_numpy()[y]
+        return y if self.schema.kind.columns is None else self.schema.class_index.to_numpy()[y]
 
     @property
     def exog(self) -> Matrix:
+        """The coded predictors in the rows in use, with no constant."""
         return self.sample.x
 
     @property
     def weights(self) -> Array | None:
+        """The weights of the rows in use."""
         return self.sample.weights
 
     @property
     def endog_names(self) -> str:
+        """The name of the response."""
         return self.schema.response
 
     @property
     def exog_names(self) -> list[str]:
-        """The labels of `params`, as in statsmodels. `exog` itself holds no constant."""
+        """The labels of `params`, as in statsmodels."""
         return self.schema.param_names.tolist()
 
     @property
     def formula(self) -> str | None:
+        """The formula, if the model came from one."""
         return self.schema.formula
 
     def __repr__(self) -> str:
@@ -120,135 +160,92 @@ class Model(Stateful, StatsmodelsModel):
             f"<{type(self).__name__}: {self.schema.response} on {self.schema.width:,} predictors>"
         )
 
-    def _basis_values(self) -> Array:
-        return np.empty((len(self.sample.y), 0))
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"A model's {name} cannot be set. Make a new model with it.")
+        super().__setattr__(name, value)
 
-    @cached_property
-    def _data(self) -> Data:
-        sample = self.sample
-        return Data(
-            sample.x, sample.y, self._basis_values(), sample.weights, len(self.schema.classes or ())
-        )
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """A context that puts the predictor's name into errors from the mathematics."""
+        try:
+            yield
+        except ColumnError as error:
+            raise Unavailable(error.named(self.schema.names)) from None
 
-    def _rows_for(self, what: str) -> Data:
-        """The data, for work that needs all rows in this process."""
-        if not self._data.in_memory:
-            raise partitions.needs_memory(what)
-        return self._data
+    def require_unchanged(self, thorough: bool = True) -> None:
+        """Refuse to go on if the caller has changed the predictors' array, which we do not copy."""
+        data = self.data
+        unchanged = _witness(self.sample) == self._witness
+        if unchanged and thorough and self._witness:
+            unchanged = data.moments().agrees(moments(data.x, data.f, data.weights, Detail.TRACE))
+        if not unchanged:
+            raise ValueError(
+                "The array of predictors has changed since the model was made. "
+                "Make the model again, or give it a copy."
+            )
 
-    def _check(self, detail: Detail = Detail.TRACE) -> None:
-        """Make the first pass over the predictors, which the fit reuses."""
-        data = self._data
+    def without_rows(self) -> Self:
+        """A twin that holds the labels and options alone."""
+        return self._with(sample=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_local = self._sample is not None and not isinstance(self._sample.x, DaskRows)
+        return self._state() | ({"schema": None} if is_local else {"sample": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.clear()
+        self._sample: Sample | None = state["sample"]
+        self._schema: Schema = self._sample.schema if self._sample else state["schema"]
+        self._estimator: Estimator = state["estimator"]
+        self._basis: Basis | None = state["basis"]
+
+    @property
+    def schema(self) -> Schema:
+        """The labels and the coding of the variables."""
+        return self._schema
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "schema": self.schema,
+            "sample": self._sample,
+            "estimator": self._estimator,
+            "basis": self._basis,
+        }
+
+    def _with(self, **changes: Any) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self._state() | changes)
+        return twin
+
+    def _check(self) -> None:
+        data = self.data
         if data.weights is not None and data.n <= data.f.shape[1] + 1 < len(data.y):
             raise ValueError(
                 f"weights are frequencies, and these add up to only {data.n:.3g} rows. "
                 "Scale them to add up to the number of observations."
             )
-        if not data.moments(detail).varies.any():
+        with self.naming():
+            self._estimator.check(data)
+        if not data.p:
             raise ValueError("Every predictor is constant. Give at least one that varies.")
 
-    def _require_numeric_response(self) -> None:
-        if self.schema.classes is not None:
-            raise ValueError(
-                f"{type(self).__name__} needs a numeric response, but {self.schema.response!r} "
-                "holds classes. Convert it to numbers, or use pfc() or lad()."
-            )
+    def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
+        self.require_unchanged(thorough=False)
+        with self.naming():
+            fitted = request.fit(self.data, plan)
+        basis = fitted.data.basis
+        model = self if basis is self.data.basis else self._with(basis=basis)
+        return kind(model, request, fitted)
 
-    @contextmanager
-    def _naming(self) -> Iterator[None]:
-        """Put the predictor's name into errors from the mathematics."""
-        try:
-            yield
-        except ColumnError as error:
-            name = self.schema.names[error.column]
-            raise ValueError(error.template.replace("{column}", repr(name))) from None
 
-    def _use(self, sample: Sample | None) -> None:
-        """Swap the sample, and forget all that was computed from the old one."""
-        state = {name: getattr(self, name) for name in self._stored}
-        schema = sample.schema if sample else self.schema
-        self.__dict__ = state | {"_sample": sample, "schema": schema}
+def as_sample(endog: Any, exog: Any, options: RowOptions) -> Sample:
+    return endog if isinstance(endog, Sample) else read_arrays(endog, exog, options)
 
-    def _with(self, sample: Sample | None, **changes: Any) -> Self:
-        twin = self._from_state({name: getattr(self, name) for name in self._stored} | changes)
-        twin._use(sample)
-        return twin
 
-    def _state(self) -> dict[str, Any]:
-        if self._sample is not None and not self._data.in_memory:
-            return self._with(None)._state()
-        return super()._state()
-
-    def _call(self, name: str, cv: Any, rule: str, seed: int | None, **options: Any) -> Call:
-        """A record of one call of a fit method, with `cv` checked and ready to be saved."""
-        check_choice("rule", rule, ("min", "1se"))
-        if seed is not None:
-            seed = check_count("seed", seed, 0)
-        if not isinstance(cv, Integral):
-            cv = self._given_folds(cv)
-        elif check_count("cv", cv, 2) > len(self.sample.y) and cv != DEFAULT_FOLDS:
-            raise ValueError(
-                f"cv={cv} is more folds than the {len(self.sample.y)} rows. Use fewer."
-            )
-        return Call(name, {"cv": cv, "rule": rule, "seed": seed, **options})
-
-    def _given_folds(self, cv: Any) -> Folds:
-        n = len(self.sample.y)
-        if isinstance(cv, Folds):
-            return cv
-        if hasattr(cv, "split") and not isinstance(cv, str):
-            try:
-                folds = Folds.from_splits(cv.split(np.zeros((n, 1)), self.sample.y), n)
-            except (ValueError, IndexError) as error:
-                raise ValueError(
-                    f"cv={cv!r} cannot split these {n:,} rows: {error} Pass a fold label for "
-                    "each row instead, such as its group."
-                ) from error
-        elif isinstance(cv, Iterator) or (isinstance(cv, list) and cv and isinstance(cv[0], tuple)):
-            given = Folds.from_splits(cv, len(self.sample.source_index))
-            train, test = (self.sample.align(masks, "cv") for masks in (given.train, given.test))
-            folds = Folds(train[:, test.any(axis=0)], test[:, test.any(axis=0)])
-        else:
-            codes = pd.factorize(self.sample.align(cv, "cv").ravel())[0]
-            if len(codes) != n or (codes < 0).any():
-                raise ValueError("cv must hold one fold label for each row, with none missing.")
-            folds = Folds.from_labels(codes)
-        if len(folds) < 2 or not all(map(len, folds.tests)) or folds.smallest_training < 2:
-            raise ValueError("cv must give two or more folds, each with rows to fit and to test.")
-        return folds
-
-    def _plan(self, call: Call, n_jobs: int | None = None) -> Plan:
-        cv, y = call.options.get("cv", DEFAULT_FOLDS), self.sample.y
-        if not isinstance(cv, Folds):
-            if len(y) < 4:
-                raise ValueError(f"Cross-validation needs at least 4 rows, not {len(y)}.")
-            cv = Folds.stratified(y, min(cv, len(y)), call.options.get("seed", 0))
-        return Plan(cv, call.options.get("rule", "min"), n_jobs)
-
-    def _fold_values(self, call: Call, folds: Folds, k: int, method: str | None = None) -> Array:
-        """Predictions for fold k from the same call on its training rows, tuning included."""
-        train, sample = np.flatnonzero(folds.train[:, k]), self.sample
-        options = dict(call.options)
-        if isinstance(options.get("cv"), Folds):
-            options["cv"] = folds.within(train, sample.y)
-        elif "cv" in options:
-            options["cv"] = min(options["cv"], len(train))
-        part = sample.take(train)
-        require_variation(np.ptp(part.y) and varying(part.x).any())
-        results: Results = getattr(self._with(part), call.name)(**options)
-        return results._rule(method)(results._project(sample.x[folds.tests[k]]))
-
-    def _tune_by_refitting(self, call: Call, ndirs: range, n_jobs: int | None) -> Tuning:
-        plan, data = self._plan(call, n_jobs), self._rows_for('ndir="cv"')
-        models = [self._with(self.sample, ndir=ndir) for ndir in ndirs]
-        errors = (
-            mean_loss(
-                np.array([own._fold_values(call, plan.folds, k) for own in models]), data, test
-            )
-            for k, test in enumerate(plan.folds.tests)
-        )
-        return plan.tuning("ndir", np.array(ndirs), errors, data)
-
-    def _refit(self, results: Any) -> Callable[[Data], Any]:
-        """A picklable function that repeats the fit on other data, with its tuning held fixed."""
-        raise NotImplementedError
+def _witness(sample: Sample) -> bytes:
+    """A few rows of a matrix that the caller still holds; empty for one that is ours."""
+    x = sample.x
+    if sample.schema.encoder or isinstance(x, DaskRows):
+        return b""
+    return (x.data[:1000] if sparse.issparse(x) else x[[0, -1], :1000]).tobytes() + b"."

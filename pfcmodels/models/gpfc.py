@@ -1,41 +1,34 @@
 """PFC for predictors from exponential families."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..data.bases import Cases
-from ..data.dataset import Data
-from ..fitting.families.glm import FAMILIES, FamilyFit, fit_families, raw_columns
-from ..fitting.families.ising import fit_ising
-from ..fitting.pfc.likelihood import oriented
-from ..numerics.checks import check_choice
-from ..numerics.moments import Detail
+from ..design import DaskRows, RowOptions, Sample, read_formula
+from ..fitting.families.glm import FAMILIES, Families
+from ..fitting.families.ising import Ising
+from ..numerics.checks import check_choice, needs_memory
 from ..numerics.record import Array
 from ..results.gpfc import GPFCResults
-from ..selection.training_sets import dense_matrix
-from .dimension import Ladder
-from .pfc import CVRule
+from .base import as_sample
+from .docs import documented
+from .plans import CVRule, read_plan
 from .with_basis import BasisModel
 
 
-class GPFCModel(BasisModel):
+@documented
+class GPFCModel(BasisModel, tag="model.gpfc"):
     """Generalised PFC: given y, predictor j has natural parameter μⱼ + γⱼ′βf(y).
 
     Parameters
     ----------
-    family : str or mapping, optional
-        "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to
-        family. Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise
-        normal. "ising" is the quadratic exponential model for dependent binary predictors.
-
-    The other arguments are as for `PFCModel`.
+    {arrays}
+    {basis}
+    {family}
+    {array rows}
     """
-
-    _stored = (*BasisModel._stored, "_families", "_is_ising")
 
     def __init__(
         self,
@@ -50,65 +43,84 @@ class GPFCModel(BasisModel):
     ) -> None:
         if isinstance(basis, Cases):
             raise ValueError("The basis cases() applies only to pfc(). Use a basis of y.")
-        super().__init__(endog, exog, basis, ndir, weights, missing)
-        if not (family is None or isinstance(family, Mapping)):
-            check_choice("family", family, (*FAMILIES, "ising"))
-        self._is_ising = family == "ising"
-        self._families = self._family_codes("bernoulli" if self._is_ising else family)
-        with self._naming():
-            raw_columns(self._data, self._families)
-
-    def _check(self, detail: Detail = Detail.DIAGONAL) -> None:
-        super()._check(detail)
-
-    def _family_codes(self, family: str | Mapping[Any, str] | None) -> Array:
-        if isinstance(family, str):
-            return np.full(self.schema.width, FAMILIES.index(family))
-        x = dense_matrix(self._data)
-        codes = np.where(
-            ((x == 0) | (x == 1)).all(axis=0), *map(FAMILIES.index, ("bernoulli", "normal"))
+        sample, kind = (
+            as_sample(endog, exog, RowOptions(missing, weights)),
+            Ising if family == "ising" else Families,
         )
-        for column, own in (family or {}).items():
-            check_choice(f"family[{column!r}]", own, FAMILIES)
-            codes[self.schema.positions(str(column))] = FAMILIES.index(own)
-        return codes
+        super().__init__(sample, kind(ndir, codes=_family_codes(family, sample)), basis)
 
+    @documented
     def fit(
         self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
     ) -> GPFCResults:
-        """Maximise the likelihood (the pseudo-likelihood, for "ising"). See `PFCModel.fit`."""
-        call = self._call("fit", cv, rule, seed)
-        with self._naming():
-            ladder, ndir, curve = self._ladder(), self.ndir, None
-            if ndir == "cv":
-                curve = self._tune_by_refitting(call, range(1, self._most + 1), n_jobs)
-                ndir = int(curve.chosen)
-            elif isinstance(ndir, str):
-                ndir = ladder.choose(ndir)
-            fit = ladder[self._most if ndir is None else ndir]
-        signs, beta = self._signs(fit.beta)
-        fit = replace(oriented(fit, signs), rule=replace(fit.rule, slopes=fit.rule.slopes * signs))
-        return GPFCResults(self, fit, call, curve, beta, self._basis_names())
+        """Maximise the likelihood (the pseudo-likelihood, for "ising").
 
-    def _estimator(self) -> Callable[..., FamilyFit]:
-        return fit_ising if self._is_ising else partial(fit_families, families=self._families)
+        Parameters
+        ----------
+        {cv}
+        {n_jobs}
 
-    def _ladder(self) -> Ladder:
-        return Ladder(
-            lambda ndir: self._estimator()(self._data, ndir=ndir), self._most, self._data.n, None
+        Returns
+        -------
+        GPFCResults
+        """
+        return self._fit(
+            GPFCResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs)
         )
 
-    def _refit(self, results: GPFCResults) -> Callable[[Data], FamilyFit]:
-        return partial(self._estimator(), ndir=results.ndir)
+
+def _family_codes(family: str | Mapping[Any, str] | None, sample: Sample) -> Array:
+    if not (family is None or isinstance(family, Mapping)):
+        check_choice("family", family, (*FAMILIES, "ising"))
+        return np.full(sample.schema.width, FAMILIES.index(family.replace("ising", "bernoulli")))
+    if isinstance(sample.x, DaskRows):
+        raise needs_memory("gpfc")
+    others = (sample.x != 0).sum(axis=0) - (sample.x == 1).sum(axis=0)
+    codes = np.where(others, FAMILIES.index("normal"), FAMILIES.index("bernoulli"))
+    for column, own in (family or {}).items():
+        check_choice(f"family[{column!r}]", own, FAMILIES)
+        codes[sample.schema.positions(str(column))] = FAMILIES.index(own)
+    return codes
 
 
+@documented
 def gpfc(
     formula: str,
     data: Any,
     basis: Any = None,
     ndir: int | str | None = None,
     family: str | Mapping[Any, str] | None = None,
-    **rows: Any,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> GPFCModel:
-    """A `GPFCModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return GPFCModel.from_formula(formula, data, basis=basis, ndir=ndir, family=family, **rows)
+    """Generalised PFC for binary and count predictors, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {basis}
+    {family}
+    {formula rows}
+
+    Returns
+    -------
+    GPFCModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Cook and Li (2009). Dimension reduction in regressions with exponential family
+    predictors. Journal of Computational and Graphical Statistics 18.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> wine = pm.datasets.wine()
+    >>> fit = pm.gpfc("cultivar ~ hue + magnesium", wine, family={"magnesium": "poisson"}).fit()
+    >>> list(fit.families)
+    ['normal', 'poisson']
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return GPFCModel(sample, None, basis, ndir, family)

@@ -1,54 +1,41 @@
 """LAD and CORE, in which the predictors' covariance depends on the response."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from ..data.bases import cut_points
-from ..data.dataset import Data
-from ..design import from_covariances
-from ..fitting.groups import GroupFit, Groups, fit_groups, summarise
-from ..inference.dimension import group_pvalue
+from ..data.group_moments import Groups
+from ..design import RowOptions, from_covariances, read_formula
+from ..fitting.derived import Derived
+from ..fitting.estimator import Fit
+from ..fitting.groups import CORE, LAD, group_importance, group_rule
 from ..numerics.checks import check_count, require_memory
-from ..numerics.moments import Detail
 from ..numerics.record import Array
 from ..numerics.subspaces import STARTS
-from ..results.base import Call
 from ..results.groups import GroupResults
-from .base import Model
-from .dimension import Ladder, check_ndir
-from .pfc import CVRule
+from .base import Model, as_sample
+from .docs import documented
+from .plans import CVRule, read_plan
 
 
 class _GroupModel(Model):
-    _stored: tuple[str, ...] = (*Model._stored, "ndir", "_cuts", "_labels")
-    _with_means: ClassVar[bool]
-    _name: ClassVar[str]
-    ndir: Any
-    _cuts: Array = np.empty(0)
-    """The group of a row is the number of cuts below its y."""
-    _labels: tuple[Any, ...] = ()
+    @property
+    def ndir(self) -> int | str | None:
+        """The dimension, or how it is to be chosen."""
+        return cast(CORE, self.estimator).ndir
 
-    def _check(self, detail: Detail = Detail.TRACE) -> None:
-        super()._check(detail)
-        p = int(self._data.moments_at_hand().varies.sum())
-        self.ndir = check_ndir(self.ndir, p, f"the number of predictors, {p}")
-        self._cuts, self._labels = self._grouping(p)
-        what = f"{len(self._labels):,} covariance matrices of {p:,} predictors"
-        if p < self._data.n:
-            require_memory(8.0 * len(self._labels) * p * p, what, "Use pfc().")
+    def _group(self, cuts: Array, labels: Sequence[Any]) -> None:
+        own, p = replace(cast(CORE, self.estimator), cuts=cuts, labels=tuple(labels)), self.data.p
+        own.check_ndir(p)
+        if p < self.data.n:
+            what = f"{len(labels):,} covariance matrices of {p:,} predictors"
+            require_memory(8.0 * len(labels) * p * p, what, "Use pfc().")
+        self._estimator = own
 
-    def _grouping(self, p: int) -> tuple[Array, tuple[Any, ...]]:
-        values = np.unique(self.sample.y)
-        return values[:-1], self.schema.classes or tuple(values.tolist())
-
-    @cached_property
-    def _groups(self) -> Groups:
-        return _summarise(self._data, self._cuts, self._labels)
-
+    @documented
     def fit(
         self,
         *,
@@ -58,68 +45,51 @@ class _GroupModel(Model):
         seed: int | None = 0,
         n_jobs: int | None = None,
     ) -> GroupResults:
-        """Maximise the likelihood from `starts` subspaces. The rest is as for `PFCModel.fit`."""
-        starts = check_count("starts", starts)
-        call = Call("fit", {"seed": seed, "starts": starts})
-        if self._sample is not None:
-            call = self._call("fit", cv, rule, seed, starts=starts)
-        with self._naming():
-            ladder, ndir, curve = self._ladder(self._groups, call, True), self.ndir, None
-            if ndir is None:
-                ndir = min(len(self._labels) - 1, ladder.most)
-            elif ndir == "cv":
-                curve = self._tune_by_refitting(
-                    call, range(1, min(ladder.most, len(self._labels) + 2) + 1), n_jobs
-                )
-                ndir = int(curve.chosen)
-            elif isinstance(ndir, str):
-                ndir = ladder.choose(ndir)
-            return GroupResults(self, ladder[ndir], call, curve)
+        """Maximise the likelihood.
 
-    def _ladder(self, groups: Groups, call: Call, calibrated: bool) -> Ladder:
-        def pvalue(null: GroupFit, statistic: float) -> float:
-            return group_pvalue(groups, self._with_means, null.ndir, statistic)
+        Parameters
+        ----------
+        starts : int
+            The number of starting subspaces.
+        {cv}
+        {n_jobs}
 
-        fit = partial(
-            fit_groups,
-            groups,
-            self._with_means,
-            starts=call.options["starts"],
-            seed=call.options["seed"],
+        Returns
+        -------
+        GroupResults
+        """
+        request = replace(
+            cast(CORE, self.estimator), starts=check_count("starts", starts), seed=seed
         )
-        return Ladder(
-            fit, groups.gaps.shape[1], groups.counts.sum(), pvalue if calibrated else None
+        if (groups := self._given) is None:
+            return self._fit(GroupResults, request, read_plan(self.sample, cv, rule, seed, n_jobs))
+        reduction = request.from_groups(groups, request.choose_among(groups))
+        fit = Fit(replace(request, ndir=reduction.ndir), reduction, "inverse")
+        derived = Derived(
+            {"inverse": group_rule(reduction)}, importance=group_importance(reduction)
         )
+        derived.errors = "No standard errors: there is no formula for this model."
+        return GroupResults(self, request, fit, derived, groups.counts.sum())
 
-    def _refit(self, results: GroupResults) -> Callable[[Data], GroupFit]:
-        cuts, labels, with_means, ndir = self._cuts, self._labels, self._with_means, results.ndir
-        starts, seed = results._call.options["starts"], results._call.options["seed"]
-        return lambda data: fit_groups(
-            _summarise(data, cuts, labels), with_means, ndir, starts, seed
-        )
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._given: Groups | None = state.get("given")
 
-
-def _summarise(data: Data, cuts: Array, labels: Sequence[Any]) -> Groups:
-    return summarise(data, np.searchsorted(cuts, data.y), [repr(label) for label in labels])
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"given": self._given}
 
 
-class LADModel(_GroupModel):
-    """Likelihood acquired directions: the reduction that holds all that the mean and the
-    covariance of X say about y.
+@documented
+class LADModel(_GroupModel, tag="model.lad"):
+    """Likelihood acquired directions: all that the mean and the covariance of X say about y.
 
     Parameters
     ----------
-    ndir : int or {"aic", "bic", "lrt", "cv"}, optional
-        The default is one less than the number of groups, or p if that is smaller.
-    slices : int, optional
-        For a numeric response: how many slices to cut it into. The default is 5, or fewer if the
-        slices would be too small for their covariances.
-
-    The other arguments are as for `PFCModel`.
+    {arrays}
+    {group ndir}
+    {slices}
+    {array rows}
     """
-
-    _stored = (*_GroupModel._stored, "slices")
-    _with_means, _name = True, "Likelihood Acquired Directions"
 
     def __init__(
         self,
@@ -131,35 +101,36 @@ class LADModel(_GroupModel):
         weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        self.ndir, self.slices = ndir, None if slices is None else check_count("slices", slices, 2)
-        super().__init__(endog, exog, weights, missing)
-
-    def _grouping(self, p: int) -> tuple[Array, tuple[Any, ...]]:
-        y, distinct = self.sample.y, len(np.unique(self.sample.y))
-        if self.schema.classes is not None:
-            if self.slices is not None:
-                raise ValueError("slices applies only to a numeric response. Leave it out.")
-            return super()._grouping(p)
-        count = self.slices or int(np.clip(self._data.n // (2 * p + 2), 2, min(5, distinct)))
-        if count > distinct:
-            raise ValueError(
-                f"slices={count} is more than the response's {distinct} values. Use fewer."
-            )
-        cuts = cut_points(y, self.sample.weights, count)
-        if count == distinct:
-            return cuts, tuple(np.unique(y).tolist())
-        edges = [y.min(), *cuts, y.max()]
-        return cuts, tuple(f"{k + 1}: {edges[k]:.4g} to {edges[k + 1]:.4g}" for k in range(count))
+        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), LAD(ndir))
+        data, values = self.data, np.unique(self.sample.y)
+        if slices is not None:
+            self.schema.kind.require_numbers("slices", "Leave it out.")
+            if check_count("slices", slices, 2) > len(values):
+                raise ValueError(
+                    f"slices={slices} is more than the response's {len(values)} values. Use fewer."
+                )
+        if self.schema.kind.columns is not None:
+            self._group(values[:-1], self.schema.kind.columns)
+            return
+        # Each slice should have twice the rows that its covariance needs.
+        count = slices or int(np.clip(data.n // (2 * data.p + 2), 2, min(5, len(values))))
+        edges = [values[0], *cut_points(data.y, data.weights, count), values[-1]]
+        labels = [f"{k + 1}: {edges[k]:.4g} to {edges[k + 1]:.4g}" for k in range(count)]
+        self._group(np.array(edges[1:-1]), values.tolist() if count == len(values) else labels)
 
 
-class COREModel(_GroupModel):
-    """Covariance reduction: the reduction that holds all differences between groups' covariances.
+@documented
+class COREModel(_GroupModel, tag="model.core"):
+    """Covariance reduction: all differences between the covariances of groups.
 
-    Each distinct value of the response is a group. Arguments are as for `LADModel`.
+    Each distinct value of the response is a group.
+
+    Parameters
+    ----------
+    {arrays}
+    {group ndir}
+    {array rows}
     """
-
-    _stored = (*_GroupModel._stored, "_given")
-    _with_means, _name = False, "Covariance Reduction"
 
     def __init__(
         self,
@@ -170,48 +141,122 @@ class COREModel(_GroupModel):
         weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        self.ndir = ndir
-        self._given: Groups | None = None
-        super().__init__(endog, exog, weights, missing)
-
-    def _check(self, detail: Detail = Detail.TRACE) -> None:
-        if self.schema.classes is None:
-            values, codes = np.unique(self.sample.y, return_inverse=True)
-            labels = tuple((values if (values % 1).any() else values.astype(int)).tolist())
-            self._use(replace(self.sample, y=codes, schema=replace(self.schema, classes=labels)))
-        super()._check(detail)
+        sample = as_sample(endog, exog, RowOptions(missing, weights))
+        values, codes = np.unique(sample.y, return_inverse=True)
+        labels = sample.schema.classes or tuple(
+            (values if (values % 1).any() else values.astype(int)).tolist()
+        )
+        super().__init__(
+            replace(sample, y=codes, schema=replace(sample.schema, classes=labels)), CORE(ndir)
+        )
+        self._group(np.arange(len(labels) - 1), labels)
 
     @classmethod
+    @documented
     def from_covariances(
         cls,
         covariances: Sequence[Any] | Mapping[Any, Any],
         counts: Any,
         ndir: int | str | None = None,
     ) -> Self:
-        """The model for groups' covariance matrices and sizes.
+        """The model for groups that are known by their covariance matrices and sizes.
 
-        The matrices are taken as they are given, so those with divisor n_g reproduce a fit to
-        the rows. A mapping names the groups, and data frames name the predictors.
+        Parameters
+        ----------
+        covariances : sequence or mapping of p × p matrices
+            Taken as given, so those with divisor n_g reproduce a fit to the rows. A mapping names
+            the groups, and data frames name the predictors.
+        counts : sequence or mapping
+            The size of each group.
+        {group ndir}
+
+        Returns
+        -------
+        COREModel
         """
-        schema, groups = from_covariances(covariances, counts)
-        ndir = check_ndir(ndir, schema.width, f"the number of predictors, {schema.width}")
         if ndir == "cv":
             raise ValueError('ndir="cv" needs rows. Use "aic", "bic", "lrt" or a number.')
-        state = {"schema": schema, "_sample": None, "ndir": ndir, "_labels": schema.classes}
-        return cls._from_state(state | {"_given": groups})
+        (schema, groups), model = from_covariances(covariances, counts), object.__new__(cls)
+        estimator = CORE(ndir, labels=schema.classes or ())
+        estimator.check_ndir(schema.width)
+        state = {"schema": schema, "sample": None, "estimator": estimator, "basis": None}
+        model.__setstate__(state | {"given": groups})
+        return model
 
-    @cached_property
-    def _groups(self) -> Groups:
-        return self._given or _summarise(self._data, self._cuts, self._labels)
 
-
+@documented
 def lad(
-    formula: str, data: Any, ndir: int | str | None = None, slices: int | None = None, **rows: Any
+    formula: str,
+    data: Any,
+    ndir: int | str | None = None,
+    slices: int | None = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> LADModel:
-    """A `LADModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return LADModel.from_formula(formula, data, ndir=ndir, slices=slices, **rows)
+    """Likelihood acquired directions, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {group ndir}
+    {slices}
+    {formula rows}
+
+    Returns
+    -------
+    LADModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Cook and Forzani (2009). Likelihood-based sufficient dimension reduction. Journal of the
+    American Statistical Association 104.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.lad("cultivar ~ .", pm.datasets.wine()).fit().directions.shape
+    (13, 2)
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return LADModel(sample, None, ndir, slices)
 
 
-def core(formula: str, data: Any, ndir: int | str | None = None, **rows: Any) -> COREModel:
-    """A `COREModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return COREModel.from_formula(formula, data, ndir=ndir, **rows)
+@documented
+def core(
+    formula: str,
+    data: Any,
+    ndir: int | str | None = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+) -> COREModel:
+    """Covariance reduction, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {group ndir}
+    {formula rows}
+
+    Returns
+    -------
+    COREModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Cook and Forzani (2008). Covariance reducing models: an alternative to spectral
+    modelling of covariance matrices. Biometrika 95.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.core("cultivar ~ .", pm.datasets.wine(), ndir=1).fit().counts.tolist()
+    [59.0, 71.0, 48.0]
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return COREModel(sample, None, ndir)

@@ -1,50 +1,50 @@
 """The models that PFC is compared with: OLS, ridge, LASSO and PLS."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..fitting.linear import penalised
-from ..fitting.linear.ols import fit_ols
-from ..fitting.linear.pls import fit_pls
-from ..numerics.checks import check_count, check_number
-from ..numerics.moments import Detail
-from ..numerics.record import Array
-from ..numerics.threads import one_blas_thread
-from ..results.base import Call
+from ..design import RowOptions, read_formula
+from ..fitting.linear.ols import OLS
+from ..fitting.linear.penalised import Lasso, Penalised, Ridge
+from ..fitting.linear.pls import PLS
+from ..numerics.checks import check_count, check_flag, check_number
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
-from .base import Model
-from .pfc import CVRule
+from ..selection.folds import Plan
+from .base import Model, as_sample
+from .docs import documented
+from .plans import CVRule, read_plan
 
 
-class _LinearModel(Model):
-    def _check(self, detail: Detail = Detail.TRACE) -> None:
-        self._require_numeric_response()
-        super()._check(detail)
+@documented
+class OLSModel(Model, tag="model.ols"):
+    """Ordinary least squares with an intercept.
 
+    Parameters
+    ----------
+    {arrays}
+    {array rows}
+    """
 
-class OLSModel(_LinearModel):
-    """Ordinary least squares with an intercept. Arguments are as for `PFCModel`."""
+    _has_basis = True
 
     def __init__(
         self, endog: Any, exog: Any, *, weights: Any = None, missing: str = "raise"
     ) -> None:
-        super().__init__(endog, exog, weights, missing)
-
-    def _basis_values(self) -> Array:
-        return self.sample.y[:, None]
+        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), OLS())
 
     def fit(self) -> OLSResults:
-        with self._naming():
-            return OLSResults(self, fit_ols(self._data), Call("fit", {}))
+        """Fit by least squares.
+
+        Returns
+        -------
+        OLSResults
+        """
+        return self._fit(OLSResults, self.estimator, Plan())
 
 
-class _PenalisedModel(_LinearModel):
-    _stored = (*Model._stored, "penalty", "standardize")
-    _name: ClassVar[str]
-    _path: ClassVar[Any]
-    _grid: ClassVar[Any]
+class _PenalisedModel(Model):
+    _kind: ClassVar[type[Penalised]]
 
     def __init__(
         self,
@@ -57,85 +57,73 @@ class _PenalisedModel(_LinearModel):
         missing: str = "raise",
     ) -> None:
         if penalty is not None:
-            values = np.array(
-                [check_number("penalty", value, 0) for value in np.ravel(penalty).tolist()]
-            )
-            if not len(values):
+            values = [check_number("penalty", value, 0) for value in np.ravel(penalty).tolist()]
+            if not values:
                 raise ValueError(
                     "penalty is empty. Give a number, several to choose from, or None."
                 )
-            penalty = np.unique(values) if np.ndim(penalty) else float(values[0])
-        self.penalty, self.standardize = penalty, _check_flag(standardize)
-        super().__init__(endog, exog, weights, missing)
+            penalty = np.unique(values) if np.ndim(penalty) else values[0]
+        estimator = self._kind(penalty, check_flag("standardize", standardize))
+        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), estimator)
 
-    def _check(self, detail: Detail = Detail.TRACE) -> None:
-        with self._cores_for_folds():
-            super()._check(detail)
-
-    def _cores_for_folds(self) -> AbstractContextManager[None]:
-        """BLAS threads spin after use, which takes cores from the folds of a short fit."""
-        return one_blas_thread() if self._data.size < 5_000_000 else nullcontext()
-
+    @documented
     def fit(
         self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
     ) -> PenalisedResults:
-        """Fit the path and, unless one penalty was given, choose by CV as in `PFCModel.fit`."""
-        call = self._call("fit", cv, rule, seed)
-        plan = None if isinstance(self.penalty, float) else self._plan(call, n_jobs)
-        with self._cores_for_folds():
-            fit = penalised.fit_penalised(
-                self._data, self._path, self._grid, self.standardize, self.penalty, plan
-            )
-        return PenalisedResults(self, fit, call)
+        """Fit the path and, unless one penalty was given, choose by cross-validation.
+
+        Parameters
+        ----------
+        {cv}
+        {n_jobs}
+
+        Returns
+        -------
+        PenalisedResults
+        """
+        return self._fit(
+            PenalisedResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs)
+        )
 
 
-class RidgeModel(_PenalisedModel):
+@documented
+class RidgeModel(_PenalisedModel, tag="model.ridge"):
     """Minimise RSS/(2n) + penalty·‖b‖²/2.
 
     Parameters
     ----------
-    penalty : float or sequence, optional
-        One penalty, or several to choose from by CV. By default a grid is made, and extended
-        while the CV error is least at one of its ends.
-    standardize : bool
-        Whether b is on predictors scaled to variance 1 (divisor n). `params` is always in the
-        data's units.
-
-    The other arguments are as for `PFCModel`.
+    {arrays}
+    {penalty}
+    {array rows}
     """
 
-    _name, _path, _grid = (
-        "Ridge",
-        staticmethod(penalised.ridge_path),
-        staticmethod(penalised.ridge_grid),
-    )
+    _kind = Ridge
 
 
-class LassoModel(_PenalisedModel):
-    """Minimise RSS/(2n) + penalty·‖b‖₁, exactly. Arguments are as for `RidgeModel`."""
+@documented
+class LassoModel(_PenalisedModel, tag="model.lasso"):
+    """Minimise RSS/(2n) + penalty·‖b‖₁, exactly.
 
-    _name, _path, _grid = (
-        "LASSO",
-        staticmethod(penalised.lasso_path),
-        staticmethod(penalised.lasso_grid),
-    )
+    Parameters
+    ----------
+    {arrays}
+    {penalty}
+    {array rows}
+    """
+
+    _kind = Lasso
 
 
-class PLSModel(_LinearModel):
+@documented
+class PLSModel(Model, tag="model.pls"):
     """Partial least squares.
 
     Parameters
     ----------
-    ncomp : int or sequence, optional
-        The number of components, or several to choose from by CV. By default as many are tried
-        as lower the CV error.
-    standardize : bool
-        Whether to scale the predictors to variance 1 first.
-
-    The other arguments are as for `PFCModel`.
+    {arrays}
+    {ncomp}
+    {array rows}
     """
-
-    _stored = (*Model._stored, "ncomp", "standardize")
 
     def __init__(
         self,
@@ -147,55 +135,169 @@ class PLSModel(_LinearModel):
         weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        self.standardize = _check_flag(standardize)
-        super().__init__(endog, exog, weights, missing)
         if ncomp is not None:
-            counts = np.unique([check_count("ncomp", count) for count in np.ravel(ncomp).tolist()])
-            most = min(self._data.moments_at_hand().varies.sum(), len(self.sample.y) - 1)
-            if not len(counts) or counts[-1] > most:
-                raise ValueError(f"ncomp={ncomp!r} must lie from 1 to min(p, n − 1) = {most}.")
-            ncomp = counts if np.ndim(ncomp) else int(ncomp)
-        self.ncomp = ncomp
+            counts = [check_count("ncomp", count) for count in np.ravel(ncomp).tolist()]
+            ncomp = np.unique(counts) if np.ndim(ncomp) else counts[0]
+        estimator = PLS(ncomp, check_flag("standardize", standardize))
+        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), estimator)
 
+    @documented
     def fit(
         self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
     ) -> PLSResults:
-        """Fit and, unless one `ncomp` was given, choose it by CV as in `PFCModel.fit`."""
-        call, is_fixed = self._call("fit", cv, rule, seed), isinstance(self.ncomp, int)
-        counts = np.arange(1, self.ncomp + 1) if is_fixed else self.ncomp
-        plan = None if is_fixed else self._plan(call, n_jobs)
-        return PLSResults(self, fit_pls(self._data, self.standardize, counts, plan), call)
+        """Fit and, unless one `ncomp` was given, choose it by cross-validation.
+
+        Parameters
+        ----------
+        {cv}
+        {n_jobs}
+
+        Returns
+        -------
+        PLSResults
+        """
+        return self._fit(PLSResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs))
 
 
-def _check_flag(standardize: Any) -> bool:
-    if not isinstance(standardize, bool | np.bool_):
-        raise ValueError(f"standardize={standardize!r} must be True or False.")
-    return bool(standardize)
-
-
+@documented
 def ols(
     formula: str, data: Any, *, weights: Any = None, subset: Any = None, missing: str = "drop"
 ) -> OLSModel:
-    """An `OLSModel` from a formula, as `pfc` makes a `PFCModel`."""
-    return OLSModel.from_formula(formula, data, subset, weights=weights, missing=missing)
+    """Ordinary least squares, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {formula rows}
+
+    Returns
+    -------
+    OLSModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, chapter 3.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.ols("alcohol ~ hue + proline", pm.datasets.wine()).fit().df_resid
+    175
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return OLSModel(sample, None)
 
 
+@documented
 def ridge(
-    formula: str, data: Any, penalty: Any = None, standardize: bool = True, **rows: Any
+    formula: str,
+    data: Any,
+    penalty: Any = None,
+    standardize: bool = True,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> RidgeModel:
-    """A `RidgeModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return RidgeModel.from_formula(formula, data, penalty=penalty, standardize=standardize, **rows)
+    """Ridge regression, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {penalty}
+    {formula rows}
+
+    Returns
+    -------
+    RidgeModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, chapter 3.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.ridge("alcohol ~ .", pm.datasets.wine(), penalty=0.1).fit().penalty
+    0.1
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return RidgeModel(sample, None, penalty, standardize)
 
 
+@documented
 def lasso(
-    formula: str, data: Any, penalty: Any = None, standardize: bool = True, **rows: Any
+    formula: str,
+    data: Any,
+    penalty: Any = None,
+    standardize: bool = True,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> LassoModel:
-    """A `LassoModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return LassoModel.from_formula(formula, data, penalty=penalty, standardize=standardize, **rows)
+    """The LASSO, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {penalty}
+    {formula rows}
+
+    Returns
+    -------
+    LassoModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, chapter 3.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> list(pm.lasso("alcohol ~ hue + ash + proline", pm.datasets.wine(), 0.3).fit().selected)
+    ['proline']
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return LassoModel(sample, None, penalty, standardize)
 
 
+@documented
 def pls(
-    formula: str, data: Any, ncomp: Any = None, standardize: bool = False, **rows: Any
+    formula: str,
+    data: Any,
+    ncomp: Any = None,
+    standardize: bool = False,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> PLSModel:
-    """A `PLSModel` from a formula. `weights`, `subset` and `missing` are as for `pfc`."""
-    return PLSModel.from_formula(formula, data, ncomp=ncomp, standardize=standardize, **rows)
+    """Partial least squares, from a formula.
+
+    Parameters
+    ----------
+    {formula}
+    {ncomp}
+    {formula rows}
+
+    Returns
+    -------
+    PLSModel
+        Call its `fit` method.
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, chapter 3.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> pm.pls("fat ~ . - water - protein", pm.datasets.tecator(), 5).fit().transform().shape
+    (215, 5)
+    """
+    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    return PLSModel(sample, None, ncomp, standardize)

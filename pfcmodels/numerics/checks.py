@@ -1,6 +1,6 @@
 """Errors for bad options, degenerate data and work that would not fit in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, SupportsInt
@@ -8,7 +8,15 @@ from typing import Any, SupportsInt
 import numpy as np
 
 
-class ColumnError(ValueError):
+class Unavailable(ValueError):
+    """These data or this fit cannot give what was asked. The message says why."""
+
+    def named(self, names: Sequence[str]) -> str:
+        """The message, with any predictor in it called by its name."""
+        return str(self)
+
+
+class ColumnError(Unavailable):
     """A fault of one predictor. The layer that knows its name replaces `{column}`."""
 
     def __init__(self, template: str, column: SupportsInt) -> None:
@@ -18,13 +26,23 @@ class ColumnError(ValueError):
     def __str__(self) -> str:
         return self.template.replace("{column}", f"number {self.column + 1}")
 
+    def named(self, names: Sequence[str]) -> str:
+        return self.template.replace("{column}", repr(names[self.column]))
+
 
 class NotFiniteError(ValueError):
     """The predictors hold NaN or inf."""
 
 
-class TooLargeError(ValueError, MemoryError):
+class TooLargeError(Unavailable, MemoryError):
     """The work was refused before it could exhaust the memory."""
+
+
+def needs_memory(what: str) -> Unavailable:
+    return Unavailable(
+        f"{what} needs all rows in memory and does not run on Dask collections. "
+        "Call .compute() on the data, or on a sample of it, and fit that."
+    )
 
 
 def suggestion(word: Any, known: Collection[str]) -> str:
@@ -51,9 +69,15 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf) -> flo
     return float(value)
 
 
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name}={value!r} must be True or False.")
+    return bool(value)
+
+
 def require_variation(varies: object) -> None:
     if not varies:
-        raise ValueError(
+        raise Unavailable(
             "The response or all the predictors are constant in a training fold. "
             "Use more rows, or other folds."
         )

@@ -1,12 +1,15 @@
-"""One representation for every Δ: a diagonal plus a low-rank part."""
+"""One representation for every Δ, a diagonal plus a low-rank part; and the root of Σ."""
 
 from functools import cached_property
 
 import numpy as np
 
-from .checks import require_memory
+from .checks import ColumnError, require_memory
 from .linalg import thin_svd
+from .moments import Moments
 from .record import Array, Record
+
+LOG_2PI = float(np.log(2 * np.pi))
 
 
 class Covariance(Record):
@@ -56,3 +59,23 @@ class Covariance(Record):
     @property
     def logdet(self) -> float:
         return float(np.log(self.diagonal).sum() + np.log1p(self._spectrum[2]).sum())
+
+
+def maximum(n: float, p: int, logdet: float) -> float:
+    """The normal log-likelihood at a maximum: −(n/2)[p(1 + log 2π) + log|Δ̂|]."""
+    return float(-n / 2 * (p * (1 + LOG_2PI) + logdet))
+
+
+def covariance_root(m: Moments, remedy: str) -> Array:
+    """Upper R with R′R = Σ for the columns that vary, which must not be collinear."""
+    active = m.active
+    root, scale = active.spread / np.sqrt(m.n), np.sqrt(active.variances)
+    # A large offset leaves rounding noise that would pass for independent variation.
+    collinear = np.abs(root.diagonal()) < 1e-7 * scale + 1e-15 * np.abs(active.mean)
+    if collinear.any():
+        raise ColumnError(
+            "The predictors are collinear: {column} is a linear combination of those before it. "
+            f"Remove it, or {remedy}.",
+            np.flatnonzero(m.varies)[collinear.argmax()],
+        )
+    return root

@@ -37,12 +37,15 @@ def whitener(covariance: Array) -> Array:
     """T with T′·covariance·T = I. It has one column for each dimension that has variance."""
     scale = reciprocal(np.sqrt(np.abs(covariance.diagonal())))
     values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
-    kept = values > 1e-12
+    kept = values > 1e-12  # Of a correlation matrix: below this is its rounding error.
     return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
 
 
 def safe_cholesky(gram: Array) -> Array | None:
-    """Upper R with R′R = gram, or None if forming the Gram matrix cost too many digits."""
+    """Upper R with R′R = gram, or None if forming the Gram matrix cost too many digits.
+
+    A pivot of 1e-5 of its diagonal entry has lost five digits, which leaves the 1e-10 that we keep.
+    """
     try:
         root = np.linalg.cholesky(gram.T).T
     except np.linalg.LinAlgError:
@@ -90,3 +93,56 @@ def softmax(logits: Array) -> Array:
     np.exp(np.maximum(logits, -700.0, out=logits), out=logits)
     logits /= logits.sum(axis=-1, keepdims=True)
     return logits
+
+
+def embed(values: Array, varies: Array) -> Array:
+    """Give the constant columns rows of zeros."""
+    if len(values) == len(varies):
+        return values
+    full = np.zeros((len(varies), *values.shape[1:]), values.dtype)
+    full[varies] = values
+    return full
+
+
+def orthonormalise(loadings: Array) -> tuple[Array, Array]:
+    """Gram–Schmidt: Γ and upper triangular R, with a diagonal ≥ 0, such that loadings = ΓR."""
+    if loadings.shape[1] == 1 and (length := np.linalg.norm(loadings)):
+        return loadings / length, np.array([[length]])
+    gamma, triangle = np.linalg.qr(loadings)
+    signs = np.where(triangle.diagonal() < 0, -1.0, 1.0)
+    # Householder reflections leave rounding error in rows that are exactly zero.
+    if triangle.diagonal().all():
+        gamma[~loadings.any(axis=1)] = 0.0
+    return gamma * signs, triangle * signs[:, None]
+
+
+def leading_signs(rows: Array) -> Array:
+    """The sign of each row's entry of largest magnitude."""
+    return np.where(rows.max(axis=1) >= -rows.min(axis=1), 1.0, -1.0)
+
+
+def fitted_axes(slopes: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors of slopes·slopes′, by SVD if squaring would cost digits."""
+    if len(slopes) == 1:
+        return slopes[0] @ slopes.T, np.ones((1, 1))
+    values, vectors = descending_eigh(slopes @ slopes.T)
+    if values[-1] > 1e-4 * values[0]:
+        return values, vectors
+    _, lengths, axes = thin_svd(slopes.T)
+    return lengths**2, axes.T
+
+
+def regress(a: Array, b: Array, weights: Array | None) -> Array:
+    """The least-squares slopes of b on the centred columns a, which may be collinear."""
+    white = whitener(weighted_cross(a, a, weights))
+    return white @ (white.T @ weighted_cross(a, b, weights))
+
+
+def centred(values: Array, weights: Array | None) -> Array:
+    return values - weighted_mean(values, weights)
+
+
+def whitening(values: Array, weights: Array | None) -> Array:
+    """T such that values·T has unit covariance."""
+    values = centred(values, weights)
+    return whitener(weighted_cross(values, values, weights))

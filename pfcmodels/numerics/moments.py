@@ -78,6 +78,13 @@ class Moments:
             varies=self.varies[columns],
         )
 
+    def agrees(self, other: "Moments") -> bool:
+        """Whether both are of the same numbers, up to rounding."""
+        total = self.variances.sum()
+        moved = np.vstack([other.mean - self.mean, (other.cross - self.cross) / self.n])
+        slack = 1e-10 * np.sqrt(total) + 1e-14 * np.abs(self.mean)
+        return (np.abs(moved) <= slack).all() and abs(other.variances.sum() / total - 1) < 1e-9
+
     @property
     def active(self) -> "Moments":
         """The moments of the columns that are not constant."""

@@ -1,4 +1,4 @@
-"""The base of every estimate that can be saved, and the array types."""
+"""The base of every option and estimate, and the array types."""
 
 from dataclasses import Field, dataclass
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
@@ -12,7 +12,7 @@ Matrix: TypeAlias = Any
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Record:
-    """A frozen dataclass. Class and field names are part of the file format."""
+    """A frozen dataclass. To be saved, it needs an entry in `io.schema`."""
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 

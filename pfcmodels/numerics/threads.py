@@ -74,22 +74,25 @@ class _OneBlasThread:
         self._lock, self._holders = Lock(), 0
 
     @cached_property
-    def _pools(self) -> Any:
+    def _pools(self) -> list[Any]:
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController().select(user_api="blas")
+        return ThreadpoolController().select(user_api="blas").lib_controllers
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit = self._pools.limit(limits=1)
+                # A pool that someone else holds at one thread is theirs to restore.
+                self._before = [(pool, k) for pool in self._pools if (k := pool.num_threads) > 1]
+                for pool, _ in self._before:
+                    pool.set_num_threads(1)
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
-            if not self._holders:
-                self._limit.restore_original_limits()
+            for pool, threads in () if self._holders else self._before:
+                pool.set_num_threads(threads)
 
 
 _ONE_BLAS_THREAD = _OneBlasThread()

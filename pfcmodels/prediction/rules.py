@@ -3,19 +3,34 @@
 import numpy as np
 
 from ..data.dataset import Data
-from ..fitting.pfc.likelihood import PFCFit
 from ..numerics.blocks import TILE, spans
-from ..numerics.linalg import reciprocal, softmax, weighted_cross, weighted_mean, whitener
+from ..numerics.linalg import (
+    centred,
+    reciprocal,
+    regress,
+    softmax,
+    weighted_cross,
+    weighted_mean,
+    whitener,
+)
 from ..numerics.record import Array, Record
+from .reductions import PFCFit
 
 _MAX_SUPPORT = 1024
 """The most points that inverse prediction averages over."""
+
+_POOLED = 4
+"""A mean and a spread say little about each of this many responses."""
 
 
 class Rule(Record):
     def __call__(self, scores: Array) -> Array:
         """One row per row of scores: a single prediction, or one value per class."""
         raise NotImplementedError
+
+    def summarised(self) -> "Rule":
+        """Nearly the same rule, without any single row's response."""
+        return self
 
 
 class LinearRule(Rule):
@@ -33,6 +48,8 @@ class InverseRule(Rule):
     slopes: Array
     values: Array
     curvatures: Array | None = None
+    counts: Array | None = None
+    """The rows behind each value, if those are responses."""
 
     def __call__(self, scores: Array) -> Array:
         predicted = np.empty((len(scores), self.values.shape[1]))
@@ -44,35 +61,51 @@ class InverseRule(Rule):
             predicted[rows] = softmax(logits) @ self.values
         return predicted
 
+    def summarised(self) -> Rule:
+        """Each run of neighbouring responses becomes two points: its mean ± its spread."""
+        if self.counts is None or self.values.shape[1] > 1 or self.counts.min() >= _POOLED:
+            return self
+        table = np.column_stack([self.values, self.offsets - np.log(self.counts), self.slopes])
+        points, totals = [], []
+        for run in np.array_split(np.argsort(table[:, 0]), max(len(table) // _POOLED, 1)):
+            own, weights = table[run], self.counts[run]
+            moves = centred(own, weights)
+            along = weighted_cross(moves[:, 0], moves, weights)
+            spread = along * reciprocal(np.sqrt(along[:1]))
+            points += [weighted_mean(own, weights) + side * spread for side in (-1, 1)]
+            totals += [weights.sum() / 2] * 2
+        table = np.array(points)
+        return InverseRule(table[:, 1] + np.log(totals), table[:, 2:], table[:, :1])
+
 
 def least_squares_rule(scores: Array, data: Data) -> LinearRule:
     """The regression of the response on the scores."""
     centre, level = weighted_mean(scores, data.weights), weighted_mean(data.targets, data.weights)
-    centred = scores - centre
-    white = whitener(weighted_cross(centred, centred, data.weights))
-    slopes = white @ (white.T @ weighted_cross(centred, data.targets - level, data.weights))
+    slopes = regress(scores - centre, data.targets - level, data.weights)
     return LinearRule(level - centre @ slopes, slopes)
 
 
-def basis_predictor(fit: PFCFit, gram_f: Array) -> Array:
-    """K such that scores @ K predicts f, whose covariance is given, under the fitted model."""
-    signal = fit.signal
-    white = whitener(signal @ gram_f @ signal.T + fit.score_noise)
-    return white @ (white.T @ signal @ gram_f)
+def basis_predictor(fit: PFCFit, data: Data) -> Array:
+    """K such that scores @ K predicts the centred f under the fitted model.
+
+    With scores = Sf + noise and Φ = Cov(f), K = (SΦS′ + Cov(noise))⁻¹SΦ.
+    """
+    signal, f = fit.signal, centred(data.f, data.weights)
+    through = signal @ weighted_cross(f, f, data.weights)
+    white = whitener(through @ signal.T + fit.score_noise)
+    return white @ (white.T @ through)
 
 
 def implied_inverse_rule(fit: PFCFit, data: Data) -> InverseRule:
     """Weight each training response by the fitted density of the reduction at it."""
-    centres = (data.f - weighted_mean(data.f, data.weights)) @ fit.signal.T
+    centres = centred(data.f, data.weights) @ fit.signal.T
     return normal_rule(centres, fit.score_noise, data)
 
 
 def regress_on_basis(scores: Array, data: Data) -> tuple[Array, Array]:
     """The fitted scores, and the covariance of what they leave."""
-    level = weighted_mean(scores, data.weights)
-    f = data.f - weighted_mean(data.f, data.weights)
-    f = f @ whitener(weighted_cross(f, f, data.weights))
-    fitted = level + f @ weighted_cross(f, scores - level, data.weights)
+    level, f = weighted_mean(scores, data.weights), centred(data.f, data.weights)
+    fitted = level + f @ regress(f, scores - level, data.weights)
     return fitted, weighted_cross(scores - fitted, scores - fitted, data.weights)
 
 
@@ -83,7 +116,7 @@ def calibrated_inverse_rule(scores: Array, expected: Array, data: Data) -> Inver
     overfit when classes are small.
     """
     level = weighted_mean(scores, data.weights)
-    expected = expected - weighted_mean(expected, data.weights)
+    expected = centred(expected, data.weights)
     strength = weighted_mean(expected**2, data.weights)
     scale = weighted_mean(expected * (scores - level), data.weights).clip(0) * reciprocal(strength)
     noise = weighted_mean(np.square(scores - level - scale * expected), data.weights)
@@ -96,7 +129,7 @@ def normal_rule(centres: Array, covariance: Array, data: Data) -> InverseRule:
     white = whitener(covariance)
     points, counts, values = support(centres @ white, data)
     offsets = np.log(counts) - np.square(points).sum(axis=1) / 2
-    return InverseRule(offsets, points @ white.T, values)
+    return InverseRule(offsets, points @ white.T, values, None, counts)
 
 
 def support(points: Array, data: Data) -> tuple[Array, Array, Array]:
@@ -106,11 +139,11 @@ def support(points: Array, data: Data) -> tuple[Array, Array, Array]:
     merge too. Coordinates are in standard deviations of the noise.
     """
     targets, counts = data.targets, data.frequencies
-    if data.nclasses or len(np.unique(data.y)) < len(data.y):
+    if len(np.unique(data.y)) < len(data.y):
         mixed = data.y + 1j * (points @ np.sqrt(np.arange(2, points.shape[1] + 2))).round(9)
         points, counts, targets = _pool(mixed, points, counts, targets)
-    width = 0.02
-    while len(points) > max(_MAX_SUPPORT, data.nclasses):
+    width = 0.02  # Merging within so small a cell changes a weight by parts in 10,000.
+    while len(points) > max(_MAX_SUPPORT, targets.shape[1]):
         # Irrational multipliers give each cell of the grid a number of its own.
         cells = np.round(points / width) @ np.pi ** (np.arange(points.shape[1]) / 97)
         if len(np.unique(cells)) <= _MAX_SUPPORT:

@@ -9,15 +9,18 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..data.dataset import Data
+from ..data.responses import Simplex, SoftRange
 from ..numerics.blocks import spans
 from ..numerics.linalg import softmax, weighted_cross, weighted_mean
 from ..numerics.record import Array
 from .rules import Rule
 
 _LENGTH_SCALE = 4.0
-"""In standard deviations of the scores."""
+"""In standard deviations of the scores: long, since a link bends once or twice at most."""
 _PENALTIES = np.concatenate([[np.inf], np.geomspace(1e1, 1e-7, 17)])
+"""From no correction at all to one that is barely penalised."""
 _MAX_KNOTS = 80
+"""So smooth a kernel gains nothing from more, in up to four directions."""
 
 
 class SmoothRule(Rule):
@@ -30,10 +33,7 @@ class SmoothRule(Rule):
     knots: Array
     coefficients: Array
     """Of the knots, and then of the coordinates."""
-    low: Array
-    high: Array
-    margin: float
-    """Predictions are exact up to this far outside [low, high], and never twice as far."""
+    bounds: SoftRange | Simplex
 
     def __call__(self, scores: Array) -> Array:
         scores = scores.clip(-1e100, 1e100)
@@ -41,14 +41,7 @@ class SmoothRule(Rule):
         for rows in spans(len(scores), 1024):
             points = (scores[rows] @ self.frame).clip(*self.box)
             values[rows] += np.hstack([_kernel(points, self.knots), points]) @ self.coefficients
-        return self.finish(values)
-
-    def finish(self, values: Array) -> Array:
-        if values.shape[1] > 1:
-            positive = values.clip(1e-9)
-            return positive / positive.sum(axis=1, keepdims=True)
-        inside = values.clip(self.low - self.margin, self.high + self.margin)
-        return inside + self.margin * np.tanh((values - inside) / self.margin)
+        return self.bounds(values)
 
 
 def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[Rule, Array]:
@@ -77,8 +70,6 @@ def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[R
         if np.ptp(precision) == 0:
             break
 
-    low, high = data.targets.min(axis=0), data.targets.max(axis=0)
-    # The closer the fit, the further it is trusted beyond the responses that were seen.
     variance = shares @ np.square(data.targets - shares @ data.targets).sum(axis=1)
     unexplained = np.clip(shares @ np.square(errors).sum(axis=1) / variance, 1e-16, 1)
     rule = SmoothRule(
@@ -88,11 +79,9 @@ def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[R
         box=np.array([points.min(axis=0), points.max(axis=0)]),
         knots=knots,
         coefficients=np.vstack([to_features @ slopes[:-d], slopes[-d:]]),
-        low=low,
-        high=high,
-        margin=float((high - low).max() * 0.1 * (1 - np.log10(unexplained))),
+        bounds=data.response.bounds(data.targets, unexplained),
     )
-    return rule, rule.finish(data.targets - errors)
+    return rule, rule.bounds(data.targets - errors)
 
 
 def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:
@@ -102,6 +91,7 @@ def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:
     """
     centred = remoteness / (shares @ remoteness) - 1
     scale = (shares @ squares) * (shares @ centred**2)
+    # At most half of the variance is taken to grow, which bounds the weight of a central row.
     growth = np.clip(shares @ (squares * centred) / scale, 0, 0.5) if scale > 0 else 0.0
     precision = 1 / (1 + growth * centred)
     return precision / (shares @ precision)
@@ -111,7 +101,7 @@ def _averaged_ridge(
     features: Array, residuals: Array, precision: Array, data: Data
 ) -> tuple[Array, Array]:
     """Ridge coefficients and leave-one-out errors, averaged over penalties by their evidence."""
-    n, outputs, weights = data.n, max(data.nclasses - 1, 1), data.frequencies * precision
+    n, outputs, weights = data.n, max(residuals.shape[1] - 1, 1), data.frequencies * precision
     values, vectors = np.linalg.eigh(weighted_cross(features, features, weights))
     values, rotated = values.clip(0), features @ vectors
     along = weighted_cross(rotated, residuals, weights)

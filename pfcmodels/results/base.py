@@ -1,58 +1,70 @@
-"""What the results of every model share: prediction, residuals and saving."""
+"""What the results of every model share: prediction, residuals, the summary and saving."""
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
-from .. import plots, storage
-from ..design.dask import partitions
-from ..design import new_predictors, reject_not_finite
-from ..design import Schema
-from ..numerics.blocks import project
-from ..numerics.checks import check_choice
-from ..numerics.record import Array, Matrix, Record
-from ..prediction.rules import Rule
-from ..selection.folds import Tuning
-from .summary import Summary
+from ..data.responses import Response
+from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
+from ..fitting.derived import Derived
+from ..fitting.estimator import Estimator, Fit, Fitted
+from ..io.archive import Saveable, save
+from ..numerics.checks import Unavailable, check_choice
+from ..numerics.linalg import weighted_mean
+from ..numerics.record import Array, Matrix
+from ..plots.canvas import plot
+from ..plots.reduction import draw_diagnostics, draw_loadings, draw_summary
+from ..plots.tuning import draw_cv_curve
+from ..prediction.predictor import Predictor
+from ..prediction.reductions import PFCFit
+from ..selection.folds import Plan
+from .summary import Summary, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-T = TypeVar("T")
+    from ..models.base import Model
 
 
-class DataRemovedError(ValueError, AttributeError):
-    """The training rows are needed and are gone."""
+class Results(Saveable, StatsmodelsResults):
+    """A reduction (x − μ̂)·directions, and rules that predict the response from it.
 
+    Attributes
+    ----------
+    model : Model
+        The model that was fitted.
+    nobs : float
+        The number of rows, each counted by its frequency.
+    """
 
-class Call(Record):
-    """The fit method that made the results, so that it can be repeated on other rows."""
-
-    name: str
-    options: dict[str, Any]
-
-
-class Results(storage.Stateful, StatsmodelsResults):
-    """A reduction (x − μ̂)·directions, and rules that predict the response from it."""
-
-    _stored: tuple[str, ...] = ("model", "nobs", "_fit", "_call", "_tuning", "_memo")
-    _methods: ClassVar[tuple[str, ...]] = ("linear",)
     _axis_name: ClassVar[str] = "dir"
 
     def __init__(
-        self, model: Any, fit: Any, call: Call, tuning: Tuning | None, nobs: float | None = None
+        self,
+        model: "Model",
+        request: Estimator,
+        outcome: Fitted | Fit,
+        derived: Derived | None = None,
+        nobs: float = 0,
+        plan: Plan | None = None,
     ) -> None:
-        self.model, self._fit, self._call, self._tuning = model, fit, call, tuning
-        n = model._data.n if nobs is None else nobs
-        self.nobs: float = int(n) if n == int(n) else n
-        self._memo: dict[str, Any] = {}
-        """What was computed from the rows on demand. It outlives them."""
+        """Made by a model's fit methods, from a fit beside its rows or from a fit alone."""
+        if isinstance(outcome, Fitted):
+            self._fitted, nobs, plan = outcome, outcome.data.n, outcome.plan
+            if isinstance(outcome.fit.reduction, PFCFit) and outcome.data.in_memory:
+                _ = outcome.scores  # Now, so that no rule depends on the caller's array later.
+            outcome = outcome.fit
+        self.model, self._request, self._fit, self._plan = model, request, outcome, plan or Plan()
+        self.nobs: float = int(nobs) if nobs == int(nobs) else nobs
+        self._derived = derived or Derived()
 
     def __repr__(self) -> str:
         sizes = f"n = {self.nobs:,}, p = {self._schema.width:,}, d = {self.ndir}"
@@ -60,7 +72,8 @@ class Results(storage.Stateful, StatsmodelsResults):
 
     @property
     def ndir(self) -> int:
-        return self._fit.ndir
+        """The dimension of the reduction."""
+        return self._fit.reduction.ndir
 
     @property
     def ndropped(self) -> int:
@@ -69,112 +82,253 @@ class Results(storage.Stateful, StatsmodelsResults):
 
     @property
     def classes(self) -> pd.Index | None:
-        return None if self._schema.classes is None else self._schema.class_index
+        """The labels of a class response."""
+        return None if self._response.columns is None else self._schema.class_index
 
     @property
     def constant(self) -> pd.Index:
         """The predictors that do not vary, and so take no part in the fit."""
-        return self._schema.names[~self._fit.varies]
+        return self._schema.names[~self._fit.reduction.varies]
 
     @property
     def mu(self) -> pd.Series:
-        return self._by_predictor(self._fit.mean, "mu")
+        """The predictors' means."""
+        return self._by_predictor(self._fit.reduction.mean, "mu")
 
     @property
     def directions(self) -> pd.DataFrame:
         """Unit-length columns, strongest first. The reduction is (x − μ̂)·directions."""
-        return self._by_direction(self._fit.directions)
+        return self._by_direction(self._fit.reduction.directions)
+
+    @property
+    def importance(self) -> pd.Series:
+        """Each predictor's weight in the reduction, free of units; VIP for PLS.
+
+        It is the standard deviation of the predictor's part in the reduction over that of the
+        reduction. Several directions are combined by their strengths.
+        """
+        if self._derived.importance is None:
+            self._derived.importance = self._fit.estimator.importance(self._checked())
+        return self._by_predictor(self._derived.importance, "importance")
 
     @property
     def method(self) -> str:
         """The prediction rule that `predict` uses by default."""
-        return self._methods[0]
+        return self._fit.method
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The prediction rules that this fit has."""
+        return self._fit.estimator.methods
 
     @property
     def cv_curve(self) -> pd.DataFrame | None:
         """The cross-validated error and its standard error along the tuned parameter, if any."""
-        tuning = self._tuning
-        if tuning is None:
+        if (tuning := self._fit.tuning) is None:
             return None
-        return pd.DataFrame(
-            {"error": tuning.error, "se": tuning.se}, pd.Index(tuning.grid, name=tuning.name)
-        )
+        index = pd.Index(tuning.grid, name=tuning.name)
+        return pd.DataFrame({"error": tuning.error, "se": tuning.se}, index)
+
+    def predictor(self, method: str | None = None) -> Predictor:
+        """The fit as a function of a matrix of coded predictors, with no labels and no checks.
+
+        Parameters
+        ----------
+        method : str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        Predictor
+            Call it for the predicted response or class probabilities, or its `scores` for the
+            reduction.
+        """
+        fit, rules = self._fit, self._derived.rules
+        check_choice("method", method := fit.method if method is None else method, self.methods)
+        if method not in rules:
+            # Only the smooth link may read the predictors again.
+            fitted = self._checked() if method == "smooth" else self._fitted
+            with self.model.naming():
+                rules[method] = fit.estimator.rule(fitted, method)
+        return Predictor(fit.steps, fit.reduction, rules[method])
 
     def transform(self, data: Any = None) -> pd.DataFrame:
-        """The reduction of new rows, or of the training rows."""
-        return self._apply("_as_scores", data)
+        """The reduction.
 
-    def predict(self, data: Any = None, method: str | None = None) -> pd.Series:
-        """Predictions for new rows, or for the training rows; labels for a class response.
+        Parameters
+        ----------
+        data : data frame, dict or array, optional
+            New rows. The default is the training rows.
 
-        Columns are matched by name. A row with a missing predictor gives NaN. `method` is
-        "linear", "inverse" or "smooth", where the model has them; the default is `self.method`.
+        Returns
+        -------
+        DataFrame
+            A column for each direction.
         """
-        self._rule(method)
-        return self._apply("_as_predictions", data, method=method)
+        predictor = Predictor(self._fit.steps, self._fit.reduction)
+        return self._apply(predictor, partial(as_table, self._axes), data)
+
+    def predict(
+        self, data: Any = None, method: str | None = None, *, exog: Any = None
+    ) -> pd.Series:
+        """Predict the response.
+
+        Parameters
+        ----------
+        data : data frame, dict or array, optional
+            New rows, whose columns are matched by name. The default is the training rows.
+        method : {"linear", "inverse", "smooth"}, optional
+            One of `methods`. The default is `self.method`.
+        exog : optional
+            statsmodels' name for `data`.
+
+        Returns
+        -------
+        Series
+            Numbers or class labels, with NaN in a row that lacks a predictor.
+        """
+        label = partial(_as_response, self._response, self.classes)
+        return self._apply(self.predictor(method), label, exog if data is None else data)
 
     def predict_proba(self, data: Any = None, method: str | None = None) -> pd.DataFrame:
-        """The probability of each class."""
-        self._probability_rule(method)
-        return self._apply("_as_probabilities", data, method=method)
+        """The probability of each class.
+
+        Parameters
+        ----------
+        data, method
+            As for `predict`. The linear rule gives no probabilities.
+
+        Returns
+        -------
+        DataFrame
+            A column for each class.
+        """
+        if self.classes is None:
+            raise ValueError(
+                f"predict_proba needs a class response, and {self._schema.response!r} is numeric. "
+                "Wrap it in C(), or give it the category dtype."
+            )
+        if (method or self.method) == "linear":
+            raise ValueError('The linear rule gives no probabilities. Use method="inverse".')
+        return self._apply(self.predictor(method), partial(as_table, self.classes), data)
 
     @property
     def fittedvalues(self) -> pd.Series:
-        return self._as_predictions(self._scores, self.model.sample.index, None)
+        """The predictions for the training rows."""
+        return _as_response(self._response, self.classes, self._values(), self.model.sample.index)
 
     @property
     def resid(self) -> pd.Series:
-        self._require_numeric("resid")
+        """The response less `fittedvalues`."""
+        self._response.require_numbers("resid")
         return (self.model.sample.y - self.fittedvalues).rename("resid")
 
     @property
     def rsquared(self) -> float:
         """Of the default prediction rule on the training rows; NaN for a class response."""
-        return np.nan if self._schema.classes else self._training_score()
+        return np.nan if self._response.is_discrete else self._score()
 
     def summary(self, alpha: float = 0.05, top: int | None = None) -> Summary:
-        """Tables for a report, as text, HTML or LaTeX.
+        """Tables for a report.
 
-        Beyond 20 predictors the 10 most important are shown, unless `top` says how many.
+        Parameters
+        ----------
+        alpha : float
+            The intervals cover 1 − alpha.
+        top : int, optional
+            How many predictors to show. By default all of up to 20, or else the 10 with the
+            greatest `importance`.
+
+        Returns
+        -------
+        Summary
+            statsmodels' class, with `as_text`, `as_html`, `as_latex` and `as_csv`.
         """
-        summary = Summary(self, alpha, top)
+        summary = Summary(self._schema.names, self.importance.to_numpy(), alpha, top)
         self._describe(summary)
-        return summary.finished()
+        if len(self.constant):
+            summary.notes.append(f"Constant, so left out of the fit: {listed(self.constant)}.")
+        summary.extra_txt = "\n".join(summary.notes) or None
+        return summary
 
+    @plot
     def plot_summary(self, ax: "Axes | None" = None) -> "Figure":
         """The response against the first direction, or the classes in the first two."""
-        return plots.summary(self, ax)
+        return draw_summary(self._fitted, self._values(), self._axes, ax)
 
+    @plot
     def plot_loadings(self, ax: "Axes | None" = None, which: str = "directions") -> "Figure":
-        """`directions`, or `gamma`: bars for a few predictors, a curve for many."""
-        check_choice(
-            "which", which, [name for name in ("directions", "gamma") if hasattr(self, name)]
-        )
-        return plots.loadings(getattr(self, which), which, ax)
+        """Bars or a curve of `directions`, or with which="gamma" of `gamma`."""
+        check_choice("which", which, [own for own in ("directions", "gamma") if hasattr(self, own)])
+        return draw_loadings(getattr(self, which), which, ax)
 
+    @plot
     def plot_diagnostics(self, ax: "Axes | None" = None) -> "Figure":
         """Residuals against fitted values, with the most influential rows labelled."""
-        return plots.diagnostics(self, ax)
+        return draw_diagnostics(self._fitted, self._values(), self.model.sample.index, ax)
 
+    @plot
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
         """The cross-validated error along the tuned parameter."""
-        if self._tuning is None:
+        if self._fit.tuning is None:
             raise ValueError(
                 "Nothing in this fit was cross-validated. Leave a tuning value out to tune it."
             )
-        return plots.cv_curve(self._tuning, self.classes is not None, ax)
+        return draw_cv_curve(self._fit.tuning, self._response.loss_name, ax)
 
     def save(self, path: str | os.PathLike[str], remove_data: bool = False) -> None:
-        """Write a file for `pfcmodels.load`. With `remove_data`, it holds no training rows."""
-        storage.save(self._without_data() if remove_data else self, path)
+        """Write a file for `pfcmodels.load`. A failure leaves an existing file as it was.
+
+        Parameters
+        ----------
+        path : str or path
+        remove_data : bool
+            Whether to save the results as `remove_data()` would leave them.
+        """
+        save(self._without_rows() if remove_data else self, path)
 
     def remove_data(self) -> None:
-        """Let go of the training rows. Estimates, predictions and the summary remain."""
-        self.__dict__ = self._without_data().__dict__
+        """Let go of the training rows, after computing what should outlive them.
+
+        Estimates, standard errors, the summary, every prediction rule and its intervals remain.
+        Prediction intervals refit the model once for each fold, so this takes that long.
+
+        No training row can be rebuilt from what is kept. So when p ≥ n, a shrunk Δ keeps only
+        its diagonal, and ridge and PLS only the chosen point of their `path`. The inverse rule
+        averages the training responses: it keeps them if it is the default rule, and otherwise
+        the mean and spread of every four, which changes its predictions slightly. The smooth
+        link keeps up to 80 values of the reduction, and the range of the response.
+        """
+        self.__dict__ = self._without_rows().__dict__
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.model.has_rows:
+            if not self.model.data.in_memory:
+                return self._without_rows().__getstate__()
+            self.model.require_unchanged()
+        parts = {"model": self.model, "request": self._request, "plan": self._plan}
+        return parts | {"fit": self._fit, "nobs": self.nobs, "derived": self._derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        keys = ("model", "request", "fit", "derived", "nobs", "plan")
+        Results.__init__(self, *(state[key] for key in keys))
 
     @property
     def _schema(self) -> Schema:
         return self.model.schema
+
+    @property
+    def _response(self) -> Response:
+        return self.model.schema.kind
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        return Fitted(self._fit, self.model.data.prepared(self._fit.steps, False), self._plan)
+
+    def _checked(self) -> Fitted:
+        """The fit beside its rows, for work that reads the predictors again."""
+        self.model.require_unchanged()
+        return self._fitted
 
     @cached_property
     def _axes(self) -> pd.Index:
@@ -186,129 +340,90 @@ class Results(storage.Stateful, StatsmodelsResults):
     def _by_direction(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, self._schema.names, self._axes, copy=True)
 
-    def _remember(self, key: str, compute: Callable[[], T]) -> T:
-        if key not in self._memo:
-            with self.model._naming():
-                self._memo[key] = compute()
-        return self._memo[key]
+    def _values(self) -> Array:
+        return self.predictor().from_scores(self._fitted.scores)
 
-    def _project(self, x: Matrix) -> Array:
-        return project(x, self._fit.mean, self._fit.directions)
-
-    @cached_property
-    def _scores(self) -> Array:
-        return self._project(self.model.sample.x)
-
-    def _rule(self, method: str | None) -> Rule:
-        name = self.method if method is None else method
-        check_choice("method", name, self._methods)
-        return self._remember(name, partial(self._build_rule, name))
-
-    def _build_rule(self, method: str) -> Rule:
-        raise NotImplementedError
-
-    def _probability_rule(self, method: str | None) -> tuple[Rule, pd.Index]:
-        if self.classes is None:
-            raise ValueError(
-                f"predict_proba needs a class response, and {self._schema.response!r} is numeric. "
-                "Wrap it in C(), or give it the category dtype."
-            )
-        if (method or self.method) == "linear":
-            raise ValueError('The linear rule gives no probabilities. Use method="inverse".')
-        return self._rule(method), self.classes
-
-    def _require_numeric(self, what: str) -> None:
-        if self._schema.classes is not None:
-            raise ValueError(f"{what} needs a numeric response. For classes, use predict_proba.")
-
-    def _training_score(self) -> float:
+    def _score(self) -> float:
         """R², or the share of rows classified correctly."""
+        derived = self._derived
+        if derived.score is None:
+            data = self._fitted.data
+            errors = data.response.errors(self._values(), data.y)
+            derived.training_error = float(weighted_mean(errors, data.weights))
+            derived.score = data.response.score(derived.training_error, data.y, data.weights)
+        return derived.score
 
-        def compute() -> float:
-            data = self.model._data
-            values, weights = self._rule(None)(self._scores), data.frequencies
-            if data.nclasses:
-                return float(weights @ (values.argmax(axis=1) == data.y) / data.n)
-            total = weights @ np.square(data.y - weights @ data.y / data.n)
-            return float(1 - weights @ np.square(data.y - values[:, 0]) / total)
-
-        return self._remember("score", compute)
-
-    def _apply(self, labeller: str, data: Any, **options: Any) -> Any:
+    def _apply(self, predictor: Predictor, label: Callable[[Array, Any], Any], data: Any) -> Any:
         if data is None:
             sample = self.model.sample
-            if not isinstance(sample.x, partitions.DaskRows):
-                return getattr(self, labeller)(self._scores.copy(), sample.index, **options)
+            if not isinstance(sample.x, DaskRows):
+                return label(predictor.from_scores(self._fitted.scores), sample.index)
             data = sample.x.source
-        if partitions.is_dask(data):
-            light = self._detached()
-            example = getattr(self, labeller)(np.empty((0, self.ndir)), None, **options)
-            return partitions.lazily(
-                lambda part: light._apply(labeller, part, **options), data, example
+        function = partial(_labelled, self._schema, predictor, label)
+        if is_dask(data):
+            return lazily(
+                function, data, label(predictor.from_scores(np.empty((0, self.ndir))), None)
             )
-        x, index = new_predictors(self._schema, data)
-        return getattr(self, labeller)(self._new_scores(x), index, **options)
-
-    def _new_scores(self, x: Matrix) -> Array:
-        scores = self._project(x)
-        if not np.isfinite(scores).all():
-            reject_not_finite(
-                x[np.flatnonzero(~np.isfinite(scores).all(axis=1))], self._schema, allow_nan=True
-            )
-        return scores
-
-    def _as_scores(self, scores: Array, index: pd.Index | None) -> pd.DataFrame:
-        return pd.DataFrame(scores, index, self._axes, copy=False)
-
-    def _as_predictions(
-        self, scores: Array, index: pd.Index | None, method: str | None
-    ) -> pd.Series:
-        values, name = where_present(self._rule(method), scores), self._schema.response
-        if self.classes is None:
-            return pd.Series(values[:, 0], index, name=name, copy=False)
-        labels = pd.Series(self.classes.take(values.argmax(axis=1)), index, name=name)
-        absent = np.isnan(values[:, 0])
-        return labels.astype(object).mask(absent) if absent.any() else labels
-
-    def _as_probabilities(
-        self, scores: Array, index: pd.Index | None, method: str | None
-    ) -> pd.DataFrame:
-        rule, labels = self._probability_rule(method)
-        return pd.DataFrame(where_present(rule, scores), index, labels, copy=False)
+        return function(data)
 
     def _describe(self, summary: Summary) -> None:
         raise NotImplementedError
 
+    def _add_header(self, summary: Summary, left: dict[str, Any], right: dict[str, Any]) -> None:
+        schema, response, fit = self._schema, self._response, self._fit
+        sizes = {"Dropped (missing)": schema.dropped, "Predictors": schema.width}
+        right = {"Observations": self.nobs, **sizes, **right}
+        if self.model.has_rows or self._derived.score is not None:
+            right[f"{response.score_name} (training)"] = round(self._score(), 4)
+        if fit.tuning is not None:
+            right[f"CV {response.loss_name}"] = fit.tuning.error[fit.tuning.index]
+        left = {name: value for name, value in left.items() if value is not None}
+        summary.add_facts(fit.estimator.title, {"Response": schema.response, **left}, right)
+
     def _learn_from_rows(self) -> None:
-        """Compute all that should survive the training rows."""
-        for method in self._methods:
-            self._rule(method)
-        self.summary()
+        """Compute all that should outlive the training rows."""
+        self._score()
+        self._derived.importance = self.importance.to_numpy()
+        for method in self.methods:
+            with suppress(Unavailable):
+                self.predictor(method)
 
-    def _without_data(self) -> Any:
-        if self.model._sample is not None:
-            self._learn_from_rows()
-        return self._detached()
-
-    def _detached(self) -> Any:
-        options = {name: value for name, value in self._call.options.items() if name != "cv"}
-        changes = {
-            "model": self.model._with(None),
-            "_call": Call(self._call.name, options),
-            "_memo": dict(self._memo),
+    def _without_rows(self) -> Self:
+        if not self.model.has_rows:
+            return self
+        reduction = self._fit.reduction.concealed(len(self.model.sample.y))
+        self._learn_from_rows()
+        fit = replace(self._fit, reduction=reduction, held_out=None)
+        rules = {
+            name: rule if name == self.method else rule.summarised()
+            for name, rule in self._derived.rules.items()
         }
-        return self._from_state({name: getattr(self, name) for name in self._stored} | changes)
-
-    def _state(self) -> dict[str, Any]:
-        """Rows on Dask workers are not saved, so what depends on them is computed first."""
-        if self.model._sample is not None and not self.model._data.in_memory:
-            return self._without_data()._state()
-        return super()._state()
+        derived = replace(self._derived, rules=rules)
+        return type(self)(self.model.without_rows(), self._request, fit, derived, self.nobs)
 
 
-def where_present(rule: Rule, scores: Array) -> Array:
-    """The rule's values, and NaN in rows whose scores are missing."""
-    gaps = np.isnan(scores)
-    if not gaps.any():
-        return rule(scores)
-    return np.where(gaps.any(axis=1, keepdims=True), np.nan, rule(np.where(gaps, 0.0, scores)))
+def checked_scores(schema: Schema, predictor: Predictor, x: Matrix) -> Array:
+    """The scores of new rows. NaN passes through, and inf is an error that names its column."""
+    scores = predictor.scores(x)
+    if not np.isfinite(scores).all():
+        reject_not_finite(x[np.flatnonzero(~np.isfinite(scores).all(axis=1))], schema, True)
+    return scores
+
+
+def _labelled(schema: Schema, predictor: Predictor, label: Callable[..., Any], data: Any) -> Any:
+    x, index = new_predictors(schema, data)
+    return label(predictor.from_scores(checked_scores(schema, predictor, x)), index)
+
+
+def as_table(columns: pd.Index, values: Array, index: pd.Index | None) -> pd.DataFrame:
+    return pd.DataFrame(values, index, columns, copy=False)
+
+
+def _as_response(
+    response: Response, classes: pd.Index | None, values: Array, index: pd.Index | None
+) -> pd.Series:
+    y, absent = response.decode(values), np.isnan(values[:, 0])
+    if classes is None:
+        return pd.Series(y, index, name=response.name, copy=False)
+    labels = pd.Series(classes.take(y), index, name=response.name)
+    return labels.astype(object).mask(absent) if absent.any() else labels

@@ -8,21 +8,41 @@ from ..numerics.checks import check_choice, check_number
 
 
 class BootstrapResults:
-    """Refits to resampled rows. Each direction's sign is aligned with the original fit's."""
+    """Refits to resampled rows. Each direction's sign is aligned with the original fit's.
+
+    Attributes
+    ----------
+    gamma, directions : ndarray
+        Resamples × p × d.
+    angles : Series
+        The largest principal angle between each resample's reduction and the fit's, in degrees.
+    selection_frequency : Series
+        How often each predictor was kept; for a Bayes fit, its mean `prob_active`.
+    nfailed : int
+        Resamples that could not be fitted, and are left out.
+    """
 
     def __init__(self, gamma: pd.DataFrame, directions: pd.DataFrame, draws: Draws) -> None:
         self._estimates, self._draws = {"gamma": gamma, "directions": directions}, draws
         self.gamma, self.directions = draws.gamma, draws.directions
-        """Arrays of resamples × p × d."""
         self.angles = pd.Series(draws.angles, name="degrees")
-        """The largest principal angle between each resample's reduction and the fit's."""
         self.selection_frequency = pd.Series(draws.inclusion, gamma.index, name="selected")
-        """How often each predictor was kept; for a Bayes fit, its mean `prob_active`."""
         self.nfailed = draws.failed
-        """Resamples that could not be fitted, and are left out."""
 
     def summary_frame(self, alpha: float = 0.05, which: str = "gamma") -> pd.DataFrame:
-        """Estimate, standard error and percentile interval for `gamma` or `directions`."""
+        """Estimates with their standard errors and percentile intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals cover 1 − alpha.
+        which : {"gamma", "directions"}
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper`, by direction and predictor.
+        """
         check_choice("which", which, self._estimates)
         estimate, draws = self._estimates[which], getattr(self._draws, which)
         alpha = check_number("alpha", alpha, 0, 1)
@@ -39,6 +59,13 @@ class BootstrapResults:
         return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
 
     def conf_int(self, alpha: float = 0.05, which: str = "gamma") -> pd.DataFrame:
+        """Percentile intervals. The parameters are those of `summary_frame`.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`.
+        """
         return self.summary_frame(alpha, which)[["lower", "upper"]]
 
     def __repr__(self) -> str:

@@ -1,17 +1,20 @@
 """What PFC, LAD, CORE and generalised PFC results share."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from .. import plots
+from ..fitting.reducer import Reducer
 from ..inference.bootstrap import resample
-from ..numerics.checks import check_count
+from ..inference.ladder import Ladder, Simulation
+from ..numerics.checks import check_choice, check_count
 from ..numerics.record import Array
-from ..prediction.links import smooth_on
-from ..prediction.rules import Rule, least_squares_rule
-from .base import Results
+from ..plots.canvas import plot
+from ..plots.reduction import draw_inverse_response
+from ..plots.tuning import draw_dimension
+from ..prediction.reductions import LikelihoodFit
 from .bootstrap import BootstrapResults
 from .coefficients import CoefficientResults
 from .summary import Summary
@@ -20,140 +23,182 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SHOWN_DIRECTIONS = 3
+_SHOWN_DIRECTIONS = 3
+_SHOWN_BETAS = 5
+"""More columns would not fit the summary's width."""
 
 
-class LikelihoodResults(Results):
+class LikelihoodResults(CoefficientResults):
+    @property
+    def _reduction(self) -> LikelihoodFit:
+        return cast(LikelihoodFit, self._fit.reduction)
+
+    @property
+    def _estimator(self) -> Reducer:
+        return cast(Reducer, self._fit.estimator)
+
     @property
     def gamma(self) -> pd.DataFrame:
         """Γ̂, with orthonormal columns."""
-        return self._by_direction(self._fit.gamma)
+        return self._by_direction(self._reduction.gamma)
 
     @property
     def eigenvalues(self) -> pd.Series:
         """The strength of each direction."""
-        return pd.Series(self._fit.eigenvalues, self._axes, name="eigenvalue", copy=True)
+        return pd.Series(self._reduction.eigenvalues, self._axes, name="eigenvalue", copy=True)
 
     @property
     def llf(self) -> float:
         """The log-likelihood of the predictors given the response, at the estimates."""
-        return self._fit.llf
+        return self._reduction.llf
 
     @property
     def nparams(self) -> float:
         """NaN, like `aic` and `bic`, for a fit that does not maximise a likelihood."""
-        return np.nan if self._fit.nparams is None else self._fit.nparams
+        return np.nan if self._reduction.nparams is None else self._reduction.nparams
 
     @property
     def aic(self) -> float:
-        return self._fit.criterion("aic", self.nobs)
+        """−2·llf + 2·nparams."""
+        return self._reduction.criterion("aic", self.nobs)
 
     @property
     def bic(self) -> float:
-        return self._fit.criterion("bic", self.nobs)
+        """−2·llf + log(nobs)·nparams."""
+        return self._reduction.criterion("bic", self.nobs)
 
     @property
     def converged(self) -> bool:
-        return self._fit.converged
+        """Whether the iterations, if there were any, met their tolerance."""
+        return self._reduction.converged
 
     def bootstrap(
         self, nboot: int = 1000, seed: int | None = 0, n_jobs: int | None = None
     ) -> BootstrapResults:
-        """Refit to resampled rows, with the dimension and any tuning held fixed."""
+        """Refit to resampled rows, with the dimension and any tuning held fixed.
+
+        Parameters
+        ----------
+        nboot : int
+            The number of resamples.
+        seed : int, optional
+        n_jobs : int, optional
+            joblib's workers. The results do not depend on it.
+
+        Returns
+        -------
+        BootstrapResults
+        """
         if not self.ndir:
             raise ValueError("A fit with ndir=0 has no loadings to resample. Fit with ndir=1.")
-        data, nboot = self.model._rows_for("bootstrap()"), check_count("nboot", nboot, 2)
-        draws = resample(data, self._fit, self.model._refit(self), nboot, seed, n_jobs)
+        data, nboot = (
+            self._checked().data.require_in_memory("bootstrap()"),
+            check_count("nboot", nboot, 2),
+        )
+        refit = partial(self._estimator.estimate, ndir=self.ndir)
+        draws = resample(data, self._reduction, refit, nboot, seed, n_jobs)
         return BootstrapResults(self.gamma, self.directions, draws)
 
-    def dimension_test(self) -> pd.DataFrame:
-        raise NotImplementedError
+    def dimension_test(
+        self,
+        method: str = "calibrated",
+        permutations: int = 999,
+        seed: int | None = 0,
+        max_ndir: int | None = None,
+    ) -> pd.DataFrame:
+        """Test each dimension against the unrestricted model, by maximum likelihood fits.
 
+        Parameters
+        ----------
+        method : {"calibrated", "chisq"}
+            The classical χ² reference is liberal unless n ≫ p.
+        permutations, seed : int
+            For a null distribution that is simulated.
+        max_ndir : int, optional
+            The last dimension to test.
+
+        Returns
+        -------
+        DataFrame
+            By dimension: `llf`, `aic`, `bic`, and the likelihood ratio `statistic` with its `df`
+            and `pvalue`.
+        """
+        with self.model.naming():
+            ladder = self._ladder(read_simulation(method, permutations, seed))
+            most = ladder.most if max_ndir is None else check_count("max_ndir", max_ndir, 0)
+            ndirs = pd.RangeIndex(min(most, ladder.most) + 1, name="ndir")
+            columns = ["llf", "aic", "bic", "statistic", "df", "pvalue"]
+            return pd.DataFrame(map(ladder.row, ndirs), ndirs, columns)
+
+    @plot
     def plot_dimension(self, ax: "Axes | None" = None) -> "Figure":
         """AIC and BIC against the dimension, with the tests' p-values."""
-        return plots.dimension(self.dimension_test(), self.ndir, ax)
+        return draw_dimension(self.dimension_test(), self.ndir, ax)
 
-    def _dimension_table(self, ladder: Any, most: int | None = None) -> pd.DataFrame:
-        ndirs = pd.RangeIndex(
-            (ladder.most if most is None else min(most, ladder.most)) + 1, name="ndir"
-        )
-        with self.model._naming():
-            return pd.DataFrame(
-                ladder.rows(ndirs), ndirs, ["llf", "aic", "bic", "statistic", "df", "pvalue"]
-            )
+    def _ladder(self, draws: Simulation | None) -> Ladder:
+        return self._estimator.ladder(self._checked().data, draws)
 
     def _dimension_fact(self) -> str:
-        choice = self.model.ndir
+        choice = cast(Reducer, self.model.estimator).ndir
         return f"{self.ndir} (by {choice.upper()})" if isinstance(choice, str) else str(self.ndir)
 
     def _likelihood_facts(self) -> dict[str, Any]:
-        criteria = {} if self._fit.nparams is None else {"AIC": self.aic, "BIC": self.bic}
+        criteria = {} if self._reduction.nparams is None else {"AIC": self.aic, "BIC": self.bic}
         return {"Log-likelihood": self.llf, **criteria}
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
         """Summary columns for the first few directions. A single one has standard errors too."""
-        if self.ndir == 1:
-            has_errors = errors is not None and not np.isnan(errors).all()
-            return {label: values[:, 0]} | (
-                {f"se({label})": errors[:, 0]} if has_errors and errors is not None else {}
-            )
-        return {f"{label} {k + 1}": values[:, k] for k in range(min(self.ndir, SHOWN_DIRECTIONS))}
+        if self.ndir > 1:
+            return {f"{label} {k + 1}": own for k, own in enumerate(values.T[:_SHOWN_DIRECTIONS])}
+        if errors is None or np.isnan(errors).all():
+            return {label: values[:, 0]}
+        return {label: values[:, 0], f"se({label})": errors[:, 0]}
 
     def _add_strengths(self, summary: Summary, title: str, columns: dict[str, Array]) -> None:
-        if self.ndir:
-            rows = zip(self._axes, self._fit.eigenvalues, *columns.values(), strict=True)
-            summary.add_rows(title, ["eigenvalue", *columns], list(rows)[:6])
-        if self.ndir > SHOWN_DIRECTIONS:
+        rows = zip(self._axes, self._reduction.eigenvalues, *columns.values(), strict=True)
+        summary.add_rows(title, ["eigenvalue", *columns], list(rows)[: 2 * _SHOWN_DIRECTIONS])
+        if self.ndir > _SHOWN_DIRECTIONS:
             summary.notes.append(
-                f"Loadings are shown for {SHOWN_DIRECTIONS} of the {self.ndir} directions."
+                f"Loadings are shown for {_SHOWN_DIRECTIONS} of the {self.ndir} directions."
             )
-
-
-class ForwardResults(LikelihoodResults, CoefficientResults):
-    """A likelihood fit whose linear and smooth rules are regressions on its training scores."""
-
-    _methods = ("inverse", "linear", "smooth")
-
-    def _build_rule(self, method: str) -> Rule:
-        data = self.model._data
-        return (
-            smooth_on(self._scores, data)
-            if method == "smooth" and self.ndir
-            else least_squares_rule(self._scores, data)
-        )
-
-    def _why_no_errors(self) -> str:
-        return "No standard errors: there is no formula for this model. See bootstrap()."
+        if not self.converged:
+            summary.notes.append("The iterations stopped before they converged.")
 
 
 class BasisResults(LikelihoodResults):
     """Results of a regression of the predictors on a basis."""
 
-    _stored: tuple[str, ...] = (*Results._stored, "_beta", "_basis_names")
-    _beta: Array
-    _basis_names: tuple[str, ...]
-
     @property
     def beta(self) -> pd.DataFrame:
-        """β̂, d × r, for the centred basis in `basis_values`."""
-        return pd.DataFrame(self._beta, self._axes, list(self._basis_names), copy=True)
+        """β̂, d × r, for the centred basis in `basis_values`. With cases(), the rows' scores."""
+        if self._fit.beta is None:
+            return self.transform().T
+        return pd.DataFrame(self._fit.beta, self._axes, list(self._fit.basis_names), copy=True)
 
     @property
     def basis_values(self) -> pd.DataFrame:
         """The centred basis f(y) at the training rows."""
-        white, triangle = self.model._evaluated_basis
-        return pd.DataFrame(white @ triangle, self.model.sample.index, list(self._basis_names))
+        data, names = self._fitted.data, list(self._fit.basis_names)
+        return pd.DataFrame(data.f @ data.triangle, self.model.sample.index, names)
 
     def plot_inverse_response(self, ax: "Axes | None" = None, columns: Any = None) -> "Figure":
         """Predictors against the response, with the basis's fit beside a smoother.
 
-        Where the two part, the basis is too stiff. By default the four predictors that depend
-        most on the response are drawn.
+        Where the two part, the basis is too stiff.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        columns : str or list of str, optional
+            The default is the four predictors that depend most on the response.
+
+        Returns
+        -------
+        matplotlib Figure
         """
-        data = self.model._rows_for("plot_inverse_response")
-        return plots.inverse_response(
-            self, data, None if columns is None else self._positions(columns), ax
-        )
+        data = self._checked().data.require_in_memory("plot_inverse_response")
+        positions = None if columns is None else self._positions(columns)
+        return draw_inverse_response(data, self._schema.names, positions, ax)
 
     def _positions(self, columns: Any) -> Array:
         """A predictor's name, or a factor's, or several, to positions."""
@@ -164,16 +209,17 @@ class BasisResults(LikelihoodResults):
         return np.unique(np.concatenate(positions))
 
     def _add_beta(self, summary: Summary, errors: Array | None = None) -> None:
-        columns = dict(
-            list(zip((f"beta[{name}]" for name in self._basis_names), self._beta.T, strict=True))[
-                :5
-            ]
-        )
-        if errors is not None and errors.shape[1] <= 2 and not np.isnan(errors).all():
-            columns |= {
-                f"se[{name}]": own for name, own in zip(self._basis_names, errors.T, strict=True)
-            }
-        shown = (
-            "" if len(self._basis_names) <= 5 else f" (5 of {len(self._basis_names)} basis columns)"
-        )
+        names, beta = self._fit.basis_names, self._fit.beta
+        pairs = zip(names[:_SHOWN_BETAS], () if beta is None else beta.T, strict=False)
+        columns = {f"beta[{name}]": own for name, own in pairs}
+        if errors is not None and len(names) <= 2 and not np.isnan(errors).all():
+            columns |= {f"se[{name}]": own for name, own in zip(names, errors.T, strict=True)}
+        shown = f" ({_SHOWN_BETAS} of {len(names)} basis columns)" * (len(names) > _SHOWN_BETAS)
         self._add_strengths(summary, f"Strength of each direction, and beta{shown}", columns)
+
+
+def read_simulation(method: str, permutations: int, seed: int | None) -> Simulation | None:
+    check_choice("method", method, ("calibrated", "chisq"))
+    return (
+        None if method == "chisq" else Simulation(check_count("permutations", permutations), seed)
+    )

@@ -1,69 +1,63 @@
 """The standard errors and tests of PFC results. All are computed when first asked for."""
 
+from itertools import combinations
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
 from ..data.dataset import Data
-from ..fitting.pfc.estimate import Settings, estimate
-from ..inference import influence, predictors, structure
-from ..inference.influence import StandardErrors
+from ..fitting.pfc.base import PFCEstimator
+from ..fitting.pfc.diagonal import Diagonal
+from ..fitting.pfc.isotropic import Isotropic
+from ..fitting.pfc.unstructured import Unstructured
+from ..inference.predictors import marginal_f_tests
 from ..inference.references import chi_square
-from ..numerics.checks import check_choice, check_count, check_number
+from ..inference.structure import Test, structure_tests
+from ..numerics.checks import check_number
 from ..numerics.record import Array
-from .coefficients import CoefficientResults
-from .likelihood import BasisResults
-
-_TEST_METHODS = ("calibrated", "chisq")
-_MOST_BETAS = 400
-"""The cost of standard errors grows with the square of this."""
-_NESTED = ("isotropic", "diagonal", "unstructured")
+from .likelihood import BasisResults, read_simulation
 
 
-class PFCInference(BasisResults, CoefficientResults):
-    settings: Settings
+class PFCInference(BasisResults):
+    @property
+    def settings(self) -> PFCEstimator:
+        """The estimator that was fitted, with every tuning value fixed."""
+        return cast(PFCEstimator, self._fit.estimator)
 
     @property
     def gamma_se(self) -> pd.DataFrame:
         """Standard errors of `gamma`; NaN for a direction that is mostly noise."""
-        errors = self._errors_or_warn().gamma
-        return self.gamma * np.nan if errors is None else self._by_direction(errors)
+        return _like(self.gamma, self._errors_or_warn().gamma)
 
     @property
     def directions_se(self) -> pd.DataFrame:
-        errors = self._errors_or_warn().directions
-        return self.directions * np.nan if errors is None else self._by_direction(errors)
+        """Standard errors of `directions`."""
+        return _like(self.directions, self._errors_or_warn().directions)
 
     @property
     def beta_se(self) -> pd.DataFrame:
-        errors = self._errors_or_warn().beta
-        return self.beta * 0 + (np.nan if errors is None else errors)
-
-    def dimension_test(
-        self, method: str = "calibrated", permutations: int = 999, seed: int | None = 0
-    ) -> pd.DataFrame:
-        """Test each dimension against the unrestricted model, by maximum likelihood fits.
-
-        `statistic` is the likelihood ratio. The calibrated p-value is Rao's F for an
-        unstructured Δ, a moment-matched χ² for the envelope, and otherwise comes from
-        permutations. `method="chisq"` gives the classical one, which is liberal unless n ≫ p.
-        """
-        return self._dimension_table(
-            self.model._ladder(self.settings, _count(method, permutations), seed)
-        )
+        """Standard errors of `beta`."""
+        return _like(self.beta, self._errors_or_warn().beta)
 
     def structure_test(self, method: str = "calibrated") -> pd.DataFrame:
-        """Test isotropic and diagonal Δ against wider forms.
+        """Test an isotropic and a diagonal Δ against wider forms.
 
-        The calibrated tests (Bartlett's, John's and Schott's) hold for p > n too.
-        `method="chisq"` gives the classical likelihood ratios, where the wider model can be fitted.
+        Parameters
+        ----------
+        method : {"calibrated", "chisq"}
+            The calibrated tests hold for p > n too. "chisq" gives the classical likelihood
+            ratios, where the wider model can be fitted.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df` and `pvalue`, by null and alternative.
         """
-        check_choice("method", method, _TEST_METHODS)
-        with self.model._naming():
-            if method == "calibrated":
-                tests = structure.structure_tests(self._with_basis("structure_test()"))
-            else:
-                tests = self._likelihood_ratios(self._with_basis("structure_test()"))
+        draws, data = read_simulation(method, 1, None), self._with_basis("structure_test()")
+        with self.model.naming():
+            tests = structure_tests(data) if draws else _likelihood_ratios(data, self.ndir)
         index = pd.MultiIndex.from_tuples(tests, names=["null", "alternative"])
         return pd.DataFrame(list(tests.values()), index, dtype=float)
 
@@ -74,104 +68,74 @@ class PFCInference(BasisResults, CoefficientResults):
         permutations: int = 999,
         seed: int | None = 0,
     ) -> pd.Series:
-        """Test that the named predictors, or factors, add nothing to the reduction.
+        """Test that some predictors add nothing to the reduction.
 
         With an unstructured Δ the hypothesis is that y is independent of them given the others.
         With an isotropic or diagonal Δ it is that their loadings are zero.
+
+        Parameters
+        ----------
+        columns : str or list of str
+            Predictors, or factors for all their columns.
+        method, permutations, seed
+            As for `dimension_test`.
+
+        Returns
+        -------
+        Series
+            The likelihood ratio `statistic`, its `df` and its `pvalue`.
         """
-        data, count = self._with_basis("predictor_test()"), _count(method, permutations)
-        if (
-            not self.settings.is_maximum_likelihood
-            or self.settings.structure not in _NESTED
-            or not self.ndir
-        ):
-            raise ValueError(
-                "predictor_test needs a plain fit() with an isotropic, diagonal or unstructured "
-                "structure and ndir of 1 or more. Use screen() or bootstrap() for other fits."
-            )
+        data, draws = (
+            self._with_basis("predictor_test()"),
+            read_simulation(method, permutations, seed),
+        )
+        if not self.ndir:
+            raise ValueError("A fit with ndir=0 has no reduction to test. Fit with ndir=1.")
         tested = np.isin(np.arange(self._schema.width), self._positions(columns))
-        if not (tested & self._fit.varies).any():
+        if not (tested & self._reduction.varies).any():
             raise ValueError("Those predictors are constant, and already have no part in the fit.")
-        with self.model._naming():
-            if self.settings.structure == "unstructured":
-                test = predictors.conditional_test(data, self.ndir, tested, count is not None)
-            else:
-                test = predictors.loading_test(data, self.settings, tested, count, seed)
-        return pd.Series(test._asdict())
+        with self.model.naming():
+            return pd.Series(self.settings.predictor_test(data, self.ndir, tested, draws)._asdict())
 
     def screen(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Each predictor's F test on the basis, with Benjamini–Hochberg adjusted p-values."""
-        self._require_basis("screen()")
-        statistic, pvalues = predictors.marginal_f_tests(self.model._data)
-        adjusted, varies = np.full(len(pvalues), np.nan), self._fit.varies
+        """Test each predictor, on its own, against the basis.
+
+        Parameters
+        ----------
+        alpha : float
+            The false discovery rate for `selected`.
+
+        Returns
+        -------
+        DataFrame
+            By predictor: the F `statistic`, its `pvalue`, Benjamini and Hochberg's
+            `pvalue_adjusted`, and `selected`.
+        """
+        statistic, pvalues = marginal_f_tests(self._with_basis("screen()", in_memory=False))
+        adjusted, varies = np.full(len(pvalues), np.nan), self._reduction.varies
         adjusted[varies] = false_discovery_control(pvalues[varies])
         selected = adjusted <= check_number("alpha", alpha, 0, 1)
-        columns = {
-            "statistic": statistic,
-            "pvalue": pvalues,
-            "pvalue_adjusted": adjusted,
-            "selected": selected,
-        }
-        return pd.DataFrame(columns, self._schema.names)
+        columns = {"statistic": statistic, "pvalue": pvalues, "pvalue_adjusted": adjusted}
+        return pd.DataFrame(columns | {"selected": selected}, self._schema.names)
 
-    def _require_basis(self, what: str) -> None:
-        if not self._basis_names:
+    def _with_basis(self, what: str, in_memory: bool = True) -> Data:
+        if not self._fit.basis_names:
             raise ValueError(
                 f"{what} needs a basis of y, which cases() is not. Fit with another basis."
             )
-
-    def _with_basis(self, what: str) -> Data:
-        self._require_basis(what)
-        return self.model._rows_for(what)
-
-    def _likelihood_ratios(self, data: Data) -> dict[tuple[str, str], structure.Test]:
-        fits_all = self._fit.varies.sum() <= data.n - data.f.shape[1] - 1
-        fits = {name: estimate(data, Settings(name, self.ndir)) for name in _NESTED[: 2 + fits_all]}
-        tests = {}
-        for k, null in enumerate(fits):
-            for wider in list(fits)[k + 1 :]:
-                statistic = 2 * (fits[wider].llf - fits[null].llf)
-                df = (fits[wider].nparams or 0) - (fits[null].nparams or 0)
-                tests[null, wider] = structure.Test(statistic, df, chi_square(statistic, df))
-        return tests
-
-    def _why_no_errors(self) -> str | None:
-        settings, p = self.settings, int(self._fit.varies.sum())
-        if not settings.is_maximum_likelihood or self._call.name == "fit_auto":
-            reason = "the fit was regularised or selected on these rows. See bootstrap()"
-        elif settings.structure == "envelope" or not self._basis_names:
-            reason = "there is no formula for this model. See bootstrap()"
-        elif not self.ndir or self._fit.eigenvalues[-1] <= 1e-14 * self._fit.eigenvalues[0]:
-            reason = "the fit has no direction, or one of no strength"
-        elif 2 * p > self.nobs or 2 * len(self._basis_names) > self.nobs:
-            needed = 2 * max(p, len(self._basis_names))
-            reason = f"with p = {p:,} they need {needed:,} rows. See screen() and bootstrap()"
-        elif self._beta.size > _MOST_BETAS:
-            reason = f"beta has more than {_MOST_BETAS} entries. See bootstrap()"
-        elif "errors" not in self._memo and (
-            self.model._sample is None or not self.model._data.in_memory
-        ):
-            reason = "they need the training rows in memory"
-        else:
-            return None
-        return f"No standard errors: {reason}."
-
-    def _standard_errors(self) -> StandardErrors:
-        model, name = self.model, self.settings.structure
-        return self._remember(
-            "errors",
-            lambda: influence.standard_errors(
-                model._data, self._fit, name, model._evaluated_basis.triangle
-            ),
-        )
-
-    def _covariance(self) -> Array:
-        name = self.settings.structure
-        return self._remember(
-            "covariance", lambda: influence.centred_covariance(self.model._data, self._fit, name)
-        )
+        data = self._checked().data
+        return data.require_in_memory(what) if in_memory else data
 
 
-def _count(method: str, permutations: int) -> int | None:
-    check_choice("method", method, _TEST_METHODS)
-    return check_count("permutations", permutations) if method == "calibrated" else None
+def _likelihood_ratios(data: Data, ndir: int) -> dict[tuple[str, str], Test]:
+    nested = (Isotropic(), Diagonal(), Unstructured())[: 2 + (data.p < data.n - data.f.shape[1])]
+    fits, tests = {own.name: own.estimate(data, ndir) for own in nested}, {}
+    for null, wider in combinations(fits, 2):
+        statistic = 2 * (fits[wider].llf - fits[null].llf)
+        df = (fits[wider].nparams or 0) - (fits[null].nparams or 0)
+        tests[null, wider] = Test(statistic, df, chi_square(statistic, df))
+    return tests
+
+
+def _like(estimates: pd.DataFrame, errors: Array | None) -> pd.DataFrame:
+    return estimates * 0 + (np.nan if errors is None else errors)

@@ -1,6 +1,7 @@
 """Summary tables, rendered here because statsmodels escapes HTML and LaTeX only in part."""
 
 import html
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from ..numerics.checks import check_count, check_number
 from ..numerics.record import Array
 
 _WIDTH = 78
+
+_FORMULA = re.compile(r"^(?=\s*[-+=@])(?![-+]?([\d.]+(e[-+]?\d+)?|inf)\]?$)")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -110,6 +113,29 @@ class _Section:
         )
 
 
+class _Table(SimpleTable):
+    """An entry of `Summary.tables`, which renders as the summary does."""
+
+    def __init__(self, section: _Section) -> None:
+        super().__init__(list(section.rows), section.header, title=section.title)
+        self.section = section
+
+    def as_html(self, **_: Any) -> str:
+        return self.section.as_html()
+
+    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+        return self.section.as_latex()
+
+    def as_csv(self, **_: Any) -> str:
+        return _csv(self.section.lines)
+
+
+def _csv(rows: Sequence[Sequence[str]]) -> str:
+    """A leading apostrophe stops a spreadsheet from running text as a formula."""
+    safe = ([_FORMULA.sub("'", own) for own in row] for row in rows)
+    return pd.DataFrame(safe).to_csv(header=False, index=False)
+
+
 class Report(StatsmodelsSummary):
     """Titled tables and notes, in which every cell and note is text."""
 
@@ -131,7 +157,11 @@ class Report(StatsmodelsSummary):
 
     def _add(self, section: _Section) -> None:
         self._sections.append(section)
-        self.tables.append(SimpleTable(list(section.rows), section.header, title=section.title))
+        self.tables.append(_Table(section))
+
+    def add_extra_txt(self, etext: Sequence[str]) -> None:
+        """Add notes below the tables."""
+        self.notes += etext
 
     def as_text(self) -> str:
         natural = (len(line) for own in self._sections for line in own.as_text(0).splitlines())
@@ -156,61 +186,24 @@ class Report(StatsmodelsSummary):
 
     def as_csv(self) -> str:
         rows = [line for own in self._sections for line in ([own.title], *own.lines)]
-        return pd.DataFrame([*rows, *([note] for note in self.notes)]).to_csv(
-            header=False, index=False
-        )
+        return _csv([*rows, *([note] for note in self.notes)])
 
 
 class Summary(Report):
     """The summary of one fit. Each results class adds its own facts, tables and notes."""
 
-    def __init__(self, results: Any, alpha: float, top: int | None) -> None:
+    def __init__(self, names: pd.Index, importance: Array, alpha: float, top: int | None) -> None:
         super().__init__()
-        self.alpha = check_number("alpha", alpha, 0, 1)
-        self._results, p = results, len(results._fit.mean)
-        self._top = (p if p <= 20 else 10) if top is None else min(check_count("top", top), p)
+        self.alpha, p = check_number("alpha", alpha, 0, 1), len(names)
+        top = (p if p <= 20 else 10) if top is None else min(check_count("top", top), p)
+        self.shown = np.arange(p) if top == p else np.argsort(-importance, kind="stable")[:top]
+        """The positions of the predictors that the tables show."""
+        self.suffix = "" if top == p else f": the {top} largest of {p:,}"
+        self._names = names[self.shown]
 
-    def add_header(self, title: str, settings: dict[str, Any], measures: dict[str, Any]) -> None:
-        results, schema = self._results, self._results._schema
-        left = {"Response": schema.response, **settings}
-        right = {
-            "Observations": results.nobs,
-            "Dropped (missing)": schema.dropped,
-            "Predictors": schema.width,
-            **measures,
-        }
-        if "score" in results._memo or results.model._sample is not None:
-            right["Accuracy (training)" if schema.classes else "R-squared (training)"] = round(
-                results._training_score(), 4
-            )
-        tuning = results._tuning
-        if tuning is not None:
-            right["CV Brier score" if schema.classes else "CV mean sq. error"] = tuning.error[
-                tuning.index
-            ]
-        self.add_facts(title, left, right)
-
-    def largest(self, importance: Array) -> tuple[Array, str]:
-        """The positions of the predictors to show, and words for the table's title."""
-        if self._top == len(importance):
-            return np.arange(self._top), ""
-        shown = np.argsort(-importance, kind="stable")[: self._top]
-        return shown, f": the {self._top} largest of {len(importance):,}"
-
-    def add_by_predictor(self, title: str, columns: dict[str, Array], importance: Array) -> None:
-        shown, suffix = self.largest(importance)
-        names = self._results._schema.names[shown]
-        rows = list(zip(names, *(values[shown] for values in columns.values()), strict=True))
-        self.add_rows(title + suffix, list(columns), rows)
-
-    def finished(self) -> "Summary":
-        if len(constant := self._results.constant):
-            self.notes.append(f"Constant, so left out of the fit: {listed(constant)}.")
-        if not getattr(self._results, "converged", True):
-            self.notes.append("The iterations stopped before they converged.")
-        self.extra_txt = "\n".join(self.notes) or None
-        self._results = None
-        return self
+    def add_by_predictor(self, title: str, columns: dict[str, Array]) -> None:
+        rows = zip(self._names, *(values[self.shown] for values in columns.values()), strict=True)
+        self.add_rows(title + self.suffix, list(columns), list(rows))
 
 
 def listed(names: Sequence[Any]) -> str:

@@ -1,16 +1,14 @@
-"""Cross-validation folds, and the choice of a tuning value from their errors."""
+"""Which rows train each fold and which are held out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.blocks import over_parts, take_rows
-from ..numerics.checks import require_memory
-from ..numerics.moments import Detail, Moments, merge, part_moments
-from ..numerics.record import Array, Matrix, Record
+from ..numerics.checks import Unavailable, require_memory
+from ..numerics.record import Array, Record
 
 
 class Folds(Record):
@@ -38,15 +36,18 @@ class Folds(Record):
         return cls(train.T, test.T)
 
     @classmethod
-    def stratified(cls, y: Array, count: int, seed: int | None) -> "Folds":
+    def stratified(cls, data: Data, count: int, seed: int | None) -> "Folds":
         """Deal each run of `count` neighbours in y to different folds, at random."""
-        rng = np.random.default_rng(seed)
+        y, rng = data.y, np.random.default_rng(seed)
+        if len(y) < 4:
+            raise Unavailable(f"Cross-validation needs at least 4 rows, not {len(y)}.")
+        count = min(count, len(y))
         shuffled = rng.permutation(len(y))
         order = np.argsort(y)
         if not np.diff(y[order]).all():
             # The fast sort orders ties differently from one machine to another.
             order = shuffled[np.argsort(y[shuffled], kind="stable")]
-        if y.dtype.kind == "f":
+        if not data.response.is_discrete:
             runs = np.tile(np.arange(count, dtype=np.int32), (-(-len(y) // count), 1))
             dealt = rng.permuted(runs, axis=1).ravel()[: len(y)]
         else:
@@ -77,93 +78,30 @@ class Folds(Record):
             np.count_nonzero(self.test) == len(self.test)
         )
 
-    def within(self, rows: Array, y: Array) -> "Folds":
-        """Folds for tuning inside one training set: the others, so that groups stay together."""
-        train, test = self.train[rows], self.test[rows]
-        usable = train.any(axis=0) & test.any(axis=0)
-        if usable.sum() < 3 or usable.sum() > 50:
-            return Folds.stratified(y[rows], min(10, len(rows)), 0)
-        return Folds(train[:, usable], test[:, usable])
-
     def sizes(self, weights: Array | None) -> Array:
         return np.array(
             [len(test) if weights is None else weights[test].sum() for test in self.tests]
         )
 
 
-class Tuning(Record):
-    """Cross-validated errors along a grid that runs from the simplest fit to the richest."""
-
-    name: str
-    grid: Array
-    error: Array
-    se: Array
-    rule: str
-
-    @classmethod
-    def from_errors(
-        cls, name: str, grid: Array, errors: Array, sizes: Array, rule: str
-    ) -> "Tuning":
-        """From each fold's mean loss (folds × grid), weighting folds by size as glmnet does."""
-        shares = sizes / sizes.sum()
-        error = shares @ errors
-        with np.errstate(invalid="ignore"):
-            se = np.sqrt(shares @ (errors - error) ** 2 / (len(sizes) - 1))
-        return cls(name, grid, error, se, rule)
-
-    def position(self, rule: str) -> int:
-        best = int(self.error.argmin())
-        # Rounding must not decide between equal fits.
-        margin = self.se[best] if rule == "1se" else 1e-12 * self.error[best]
-        return int((self.error <= self.error[best] + margin).argmax())
-
-    @property
-    def index(self) -> int:
-        return self.position(self.rule)
-
-    @property
-    def chosen(self) -> float:
-        return self.grid[self.index].item()
+DEFAULT_FOLDS = 10
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How to cross-validate."""
+class Plan(Record):
+    """How to cross-validate, as the user asked."""
 
-    folds: Folds
+    cv: int | Folds = DEFAULT_FOLDS
     rule: str = "min"
+    seed: int | None = 0
     n_jobs: int | None = None
 
-    def tuning(self, name: str, grid: Array, errors: Iterable[Array], data: Data) -> Tuning:
-        sizes = self.folds.sizes(data.weights)
-        return Tuning.from_errors(name, grid, np.array(list(errors)), sizes, self.rule)
-
-
-def mean_loss(predicted: Array, data: Data, rows: Array) -> Array:
-    """Mean squared error (the Brier score, for classes) of … × rows × targets predictions."""
-    errors, weights = predicted - data.targets[rows], data.frequencies[rows]
-    squares = np.square(errors, out=errors).reshape(*errors.shape[:-2], -1)
-    return squares @ np.repeat(weights, errors.shape[-1]) / weights.sum()
-
-
-def training_moments(data: Data, folds: Folds, detail: Detail) -> list[Moments]:
-    """Each fold's training moments; from one pass over x when the folds are a partition."""
-    masks = folds.test if folds.is_partition else folds.train
-    parts = over_parts(data.x, partial(_masked, detail=detail), data.f, data.weights, masks)
-    merged = [merge([m for m in fold if m is not None]) for fold in zip(*parts, strict=True)]
-    if not folds.is_partition:
-        return merged
-    return [merge(merged[:k] + merged[k + 1 :]) for k in range(len(folds))]
-
-
-def _masked(
-    x: Matrix, f: Array, weights: Array | None, masks: Array, detail: Detail
-) -> list[Moments | None]:
-    return [
-        part_moments(
-            take_rows(x, rows), f[rows], None if weights is None else weights[rows], detail
-        )
-        if len(rows)
-        else None
-        for rows in map(np.flatnonzero, masks.T)
-    ]
+    def within(self, rows: Array) -> "Plan":
+        """For tuning inside one training set: the other folds, so that their rows stay together."""
+        if not isinstance(self.cv, Folds):
+            return self
+        train, test = self.cv.train[rows], self.cv.test[rows]
+        usable = train.any(axis=0) & test.any(axis=0)
+        # Two folds are too few to tune on, and leaving out single rows again is too slow.
+        if not 3 <= usable.sum() <= 50:
+            return replace(self, cv=DEFAULT_FOLDS, seed=0)
+        return replace(self, cv=Folds(train[:, usable], test[:, usable]))

@@ -9,7 +9,14 @@ import numpy as np
 from ..data.dataset import Data
 from ..numerics.blocks import dense, varying
 from ..numerics.checks import require_memory
-from ..numerics.linalg import column_squares, reciprocal, safe_cholesky, solve_upper, weighted_mean
+from ..numerics.linalg import (
+    column_squares,
+    reciprocal,
+    safe_cholesky,
+    solve_upper,
+    weighted_mean,
+    whitener,
+)
 from ..numerics.record import Array
 from .folds import Folds
 
@@ -68,7 +75,7 @@ def dense_matrix(data: Data) -> Array:
 
 
 def centred_matrix(data: Data) -> Array:
-    return np.subtract(dense_matrix(data), data.moments_at_hand().mean, order="C")
+    return np.subtract(dense_matrix(data), data.moments().mean, order="C")
 
 
 def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
@@ -80,6 +87,10 @@ def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
     yield _from_rows(x, f, data, np.arange(len(x)), _NO_ROWS)
     for train, test in folds or ():
         yield _from_rows(x, f, data, train, test)
+
+
+def whole_training(data: Data, f: Array) -> Training:
+    return next(trainings(data, f, None))
 
 
 def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Training:
@@ -112,13 +123,13 @@ def _compact(gram: Array, cross: Array, constant: Array) -> tuple[Array, Array] 
 
 def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
     """Square each fold's rows once; a training set is then the total less one fold."""
-    constant, level = ~data.moments_at_hand().varies, weighted_mean(f, data.weights)
+    constant, level = ~data.moments().varies, weighted_mean(f, data.weights)
     # Leading ones put the count and the column sums into the same products.
     extra = np.hstack([np.ones((len(f), 1)), f - level])
     tests = folds.tests
     order = np.concatenate(tests)
     x = dense_matrix(data).take(order, axis=0).astype(float, copy=False)
-    x -= data.moments_at_hand().mean
+    x -= data.moments().mean
     blocks = np.split(x, np.cumsum([len(test) for test in tests[:-1]]))
 
     def products(test: Array, block: Array) -> tuple[Array, Array, Array]:
@@ -151,6 +162,7 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
         offset, move = cross[:, 0], side[0, 1:]
         gram -= np.dot(offset[:, None], offset[None])
         # A column that varies only in the held-out rows leaves rounding error behind.
+        # Subtracting all but 1e-4 of a sum of squares costs four digits.
         if (n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
             yield from_rows(test)
             continue
@@ -159,3 +171,11 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
             is_accurate = _compact(gram, cross, constant) is not None
         rows, known = partial(compact, gram, cross, test), (gram, cross) if is_accurate else None
         yield Training(rows, gram_f, level + move, n, test, block, offset, known)
+
+
+def residual_rows(training: Training, r: int) -> Array:
+    """Rows whose Gram matrix is Σres, the covariance of x left by the first r columns of f."""
+    f = training.f[:, :r] @ whitener(training.gram_f[:r, :r])
+    shares, axes = np.linalg.eigh(f.T @ f)
+    f = f @ axes
+    return training.x - (f / (1 + np.sqrt((1 - shares).clip(0)))) @ (f.T @ training.x)

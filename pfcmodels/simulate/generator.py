@@ -10,6 +10,8 @@ from ..numerics.record import Array
 
 
 class Scenario(NamedTuple):
+    """One cell of the study: its `case`, its n × p size and its slope `beta`."""
+
     case: str
     n: int
     p: int
@@ -50,7 +52,22 @@ def generate(
     sigma_y: float = 1.0,
     seed: Any = None,
 ) -> pd.DataFrame:
-    """n rows of equation (11): y ~ N(0, σ_y²) and x = β·y·Γ + N(0, σ²I), in columns y, x1, x2, …"""
+    """Draw rows of equation (11): y ~ N(0, σ_y²) and x = β·y·Γ + N(0, σ²I).
+
+    Parameters
+    ----------
+    n : int
+    gamma : array-like
+        The p loadings Γ.
+    beta, sigma, sigma_y : float
+        The slope, and the standard deviations of the noise and of y.
+    seed : int, optional
+
+    Returns
+    -------
+    DataFrame
+        With columns y, x1, x2, …
+    """
     slopes = _slopes(gamma, beta, sigma, sigma_y)
     y, x = draw(check_count("n", n), slopes, sigma, sigma_y, seed)
     return pd.DataFrame(
@@ -59,7 +76,19 @@ def generate(
 
 
 def lower_bound(gamma: Any, beta: float = 1.0, sigma: float = 1.0, sigma_y: float = 1.0) -> float:
-    """Equation (10): Var(y | x), which no prediction's expected squared error can be below."""
+    """Equation (10): Var(y | x), which no prediction's expected squared error can be below.
+
+    Parameters
+    ----------
+    gamma : array-like
+        The p loadings Γ.
+    beta, sigma, sigma_y : float
+        The slope, and the standard deviations of the noise and of y.
+
+    Returns
+    -------
+    float
+    """
     slopes = _slopes(gamma, beta, sigma, sigma_y)
     return float(sigma_y**2 * sigma**2 / (sigma**2 + sigma_y**2 * slopes @ slopes))
 
@@ -67,7 +96,21 @@ def lower_bound(gamma: Any, beta: float = 1.0, sigma: float = 1.0, sigma_y: floa
 def prediction_error(
     params: Any, gamma: Any, beta: float = 1.0, sigma: float = 1.0, sigma_y: float = 1.0
 ) -> float:
-    """The exact expected squared error, on new rows, of the linear rule with these `params`."""
+    """The exact expected squared error, on new rows, of the linear rule with these `params`.
+
+    Parameters
+    ----------
+    params : array-like
+        An intercept and p slopes.
+    gamma : array-like
+        The p loadings Γ.
+    beta, sigma, sigma_y : float
+        The slope, and the standard deviations of the noise and of y.
+
+    Returns
+    -------
+    float
+    """
     slopes, params = _slopes(gamma, beta, sigma, sigma_y), np.asarray(params, float)
     if params.shape != (len(slopes) + 1,):
         raise ValueError(

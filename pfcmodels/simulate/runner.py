@@ -8,18 +8,28 @@ import numpy as np
 import pandas as pd
 
 from ..comparison import METHODS
-from ..models.linear import OLSModel, PLSModel
+from ..data.bases import Linear
+from ..data.dataset import Data
+from ..data.responses import Numbers
+from ..fitting.linear.pls import PLS
 from ..numerics.blocks import spans
 from ..numerics.checks import check_choice, check_count
 from ..numerics.threads import one_blas_thread, run_tasks
+from ..selection.folds import Plan
 from .generator import SCENARIOS, Scenario, draw, lower_bound, prediction_error
 
-_METHODS = {**METHODS, "pls1": (partial(PLSModel, ncomp=1), "fit", {})}
+_METHODS = {**METHODS, "pls1": PLS(ncomp=1)}
 DEFAULT_METHODS = ("ols", "lasso", "ridge", "pls", "pls1", "pfc", "sparse_pfc", "bayes_pfc")
 
 
 def published() -> pd.DataFrame:
-    """The mean prediction errors and their standard errors in the paper's Tables 4.4 to 4.12."""
+    """The mean prediction errors and their standard errors in the paper's Tables 4.4 to 4.12.
+
+    Returns
+    -------
+    DataFrame
+        A row for each table, scenario and method.
+    """
     with files(__package__).joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file, dtype={"table": str})
 
@@ -32,12 +42,36 @@ def study(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Mean prediction error `pe` and its `se` for each scenario and method, beside the published
-    figures and the lower bound.
+    """Repeat the paper's simulation study.
 
     Each replication's error is the exact expectation over new rows, so it cannot fall below the
-    bound by the luck of a test set. The numbers do not depend on `n_jobs`. OLS is left out
-    where p ≥ n.
+    bound by the luck of a test set. OLS is left out where p ≥ n.
+
+    Parameters
+    ----------
+    replications : int
+    scenarios : sequence of Scenario
+    methods : sequence of str
+        Those of `compare`, and "pls1" for one-component PLS.
+    seed : int
+    n_jobs : int, optional
+        joblib's workers. The numbers do not depend on it.
+
+    Returns
+    -------
+    DataFrame
+        By scenario and method: the mean error `pe`, its `se`, the paper's figures, the `bound`.
+
+    References
+    ----------
+    Pai and Adragni. Prediction Performance of Single Index Principal Fitted Component Model.
+
+    Examples
+    --------
+    >>> import pfcmodels as pm
+    >>> table = pm.simulate.study(2, pm.simulate.SCENARIOS[:1], ["pfc"])
+    >>> bool(table.loc[0, "pe"] > table.loc[0, "bound"])
+    True
     """
     for method in methods:
         check_choice("methods", method, _METHODS)
@@ -71,14 +105,16 @@ def _replicate(task: tuple[Scenario, range], methods: tuple[str, ...], seed: int
                 1.0,
                 np.random.SeedSequence([seed, run, *key]),
             )
+            data = Data(x, y, x[:, :0], None, Numbers("y")).with_basis(Linear())
             for method in methods:
-                model, fit, options = _METHODS[method]
-                if model is OLSModel and scenario.p >= scenario.n:
-                    continue
-                results = getattr(model(y, x), fit)(
-                    **options, **({} if model is OLSModel else {"n_jobs": 1})
-                )
-                rows.append(
-                    (*scenario, method, prediction_error(results.params, gamma, scenario.beta))
-                )
+                if method != "ols" or scenario.p < scenario.n:
+                    params = (
+                        _METHODS[method]
+                        .fit(data, Plan(n_jobs=1))
+                        .predictor("linear")
+                        .coefficients()
+                    )
+                    rows.append(
+                        (*scenario, method, prediction_error(params[:, 0], gamma, scenario.beta))
+                    )
     return rows

@@ -65,7 +65,7 @@ def test_inference_with_weights_equals_that_with_repeated_rows(structure):
 
 @pytest.mark.parametrize(
     ("fit", "p", "reason"),
-    [("threshold", 6, "selected"), ("lasso", 6, "biased"), ("isotropic", 60, "p = 60")],
+    [("threshold", 6, "regularised"), ("lasso", 6, "biased"), ("isotropic", 60, "p = 60")],
 )
 def test_invalid_standard_errors_are_withheld_with_the_reason(fit, p, reason):
     res = FITS[fit]("y ~ .", frame(p=p))
@@ -170,7 +170,7 @@ def test_selection_frequencies():
 def test_prediction_intervals_cover_new_rows(name):
     df = frame(3000)
     res, test = FITS[name]("y ~ .", df.head(1000)), df.tail(2000)
-    for method in res._methods[: 1 if name == "auto" else None]:
+    for method in res.methods[: 1 if name == "auto" else None]:
         table = res.get_prediction(test, method).summary_frame(0.1)
         close(table["mean"], res.predict(test, method))
         assert 0.85 < test.y.between(table["obs_ci_lower"], table["obs_ci_upper"]).mean() < 0.95

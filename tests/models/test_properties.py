@@ -36,7 +36,7 @@ def test_a_weight_is_a_repeated_row(name, monkeypatch):
     # Copies of a row must share a fold, as a weighted row does.
     monkeypatch.setattr(
         "pfcmodels.selection.folds.Folds.stratified",
-        classmethod(lambda cls, y, *_: cls.from_labels(np.unique(y, return_inverse=True)[1] % 5)),
+        classmethod(lambda cls, d, *_: cls.from_labels(np.unique(d.y, return_inverse=True)[1] % 5)),
     )
     weighted = FITS[name]("y ~ .", df.assign(w=counts), weights="w")
     repeated = FITS[name]("y ~ .", df.loc[df.index.repeat(counts)])
@@ -94,7 +94,7 @@ def test_new_rows_are_matched_by_name_and_position(name, df):
 
 def test_far_points_give_finite_predictions(name, df):
     res = FITS[name]("y ~ .", df)
-    for method in res._methods:
+    for method in res.methods:
         far = res.predict(df * 1e200 if method != "linear" else df * 1e9, method)
         assert np.isfinite(far).all()
         assert method == "linear" or far.abs().max() < 5 * df.y.abs().max()

@@ -34,7 +34,7 @@ def test_summary_fits_a_screen_and_shows_the_largest_loadings():
     assert len(lines) <= 55
     assert max(map(len, lines)) <= 80
     shown = [row[0] for row in res.summary().tables[2].data[1:]]
-    assert shown == list(res.gamma["dir1"].abs().nlargest(10).index)
+    assert shown == list(res.importance.nlargest(10).index)
     assert len(res.summary(top=25).tables[2].data) == 26
 
 

@@ -20,13 +20,6 @@ def is_dask(data: Any) -> bool:
     )
 
 
-def needs_memory(what: str) -> ValueError:
-    return ValueError(
-        f"{what} needs all rows in memory and does not run on Dask collections. "
-        "Call .compute() on the data, or on a sample of it, and fit that."
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class DaskRows(Partitioned):
     """Chosen rows of a Dask collection."""

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from ...numerics.checks import needs_memory
 from ...numerics.record import Array
 from ..formula.coding import has_levels
 from ..formula.encoder import Encoder, evaluated, missing_rows
@@ -23,7 +24,7 @@ from ..pipeline import build_sample
 from ..response import Response, as_response
 from ..rows import RowOptions, Sample
 from ..table import Table
-from .partitions import DaskRows, compute_each, needs_memory, row_blocks
+from .partitions import DaskRows, compute_each, row_blocks
 
 
 def read_dask_formula(

@@ -1,43 +1,71 @@
 """PFC for exponential families: given y, predictor j has natural parameter μⱼ + γⱼ′βf(y)."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from scipy.special import gammaln
 
 from ...data.dataset import Data
+from ...inference.ladder import Ladder, Simulation
 from ...numerics.checks import ColumnError, require_variation
-from ...numerics.linalg import descending_eigh, reciprocal, weighted_mean
-from ...numerics.moments import Detail
-from ...numerics.record import Array
-from ...prediction.rules import InverseRule, support
-from ...selection.training_sets import dense_matrix
-from ..pfc.likelihood import (
-    LOG_2PI,
-    LikelihoodFit,
-    diagonal,
+from ...numerics.covariance import LOG_2PI
+from ...numerics.linalg import (
+    centred,
+    descending_eigh,
     embed,
     fitted_axes,
-    mean_parameters,
     orthonormalise,
-    residual_variances,
+    reciprocal,
 )
+from ...numerics.moments import Detail
+from ...numerics.record import Array
+from ...prediction.reductions import BasisFit
+from ...prediction.rules import InverseRule, Rule, support
+from ...selection.training_sets import dense_matrix
+from ..estimator import Fitted
+from ..pfc.diagonal import Diagonal
+from ..pfc.likelihood import mean_parameters, residual_variances
+from ..reducer import BasisReducer
 
 FAMILIES = ("bernoulli", "poisson", "normal")
 PRIOR_PRECISION = 1 / 2.5**2
 """Of a normal prior on a separated predictor's slopes, per standard deviation of the basis."""
 
 
-class FamilyFit(LikelihoodFit):
-    beta: Array
-    eigenvalues: Array
+class FamilyFit(BasisFit):
     intercepts: Array
     dispersions: Array
     """σⱼ² for a normal predictor, and 1 for the others."""
     separated: Array
     interactions: Array | None
     rule: InverseRule
+
+    def oriented(self, signs: Array) -> Self:
+        rule = replace(self.rule, slopes=self.rule.slopes * signs)
+        return replace(super().oriented(signs), rule=rule)
+
+
+class Families(BasisReducer):
+    codes: Array = field(kw_only=True)
+    """Each predictor's position in FAMILIES."""
+    title = "Generalised Principal Fitted Components"
+    names: ClassVar[tuple[str, ...]] = FAMILIES
+
+    def check(self, data: Data) -> None:
+        data.require_in_memory(self.title).moments(Detail.DIAGONAL)
+        raw_columns(data, self.codes)
+
+    def estimate(self, data: Data, ndir: int) -> FamilyFit:
+        return _fit_families(data, self.codes, ndir)
+
+    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
+        return Ladder(partial(self.estimate, data), self.most(data), data.n)
+
+    def rule(self, fitted: Fitted, method: str) -> Rule:
+        own = cast(FamilyFit, fitted.fit.reduction).rule
+        return own if method == "inverse" else super().rule(fitted, method)
 
 
 @dataclass(frozen=True)
@@ -118,7 +146,7 @@ def check_range(x: Array, families: Array) -> None:
         )
 
 
-def fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
+def _fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
     m = data.moments(Detail.DIAGONAL)
     require_variation(m.max_ndir)
     columns, scale = _columns(data, families)
@@ -139,7 +167,7 @@ def fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
     if ndir < min(p, r):
         axes = fitted_axes(np.sqrt(free.hessian[:, 0, 0]) * free.theta[:, 1:].T)[1][:, :ndir]
         if normal.all():
-            axes = np.linalg.qr(m.whitener.T @ diagonal(m, ndir).beta.T)[0]
+            axes = np.linalg.qr(m.whitener.T @ Diagonal().from_moments(m, ndir).beta.T)[0]
         state, converged = _fit_reduced(columns, start, axes)
 
     slopes, dispersion = state.theta[:, 1:], state.dispersion
@@ -179,7 +207,7 @@ def fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
         dispersions=embed(dispersion * scale**2, m.varies),
         separated=embed(~settled, m.varies),
         interactions=None,
-        rule=InverseRule(offsets, points / sharpness * lengths, values),
+        rule=InverseRule(offsets, points / sharpness * lengths, values, None, counts),
     )
 
 
@@ -187,7 +215,7 @@ def raw_columns(data: Data, families: Array) -> Array:
     """The columns that vary, p × n, once every column is known to be in its family's range."""
     x = np.array(dense_matrix(data).T, float, order="C")
     check_range(x, families)
-    return x[data.moments_at_hand().varies]
+    return x[data.moments().varies]
 
 
 def _columns(data: Data, families: Array) -> tuple[_Columns, Array]:
@@ -197,7 +225,7 @@ def _columns(data: Data, families: Array) -> tuple[_Columns, Array]:
         residual_variances(replace(m, varies=embed(normal, m.varies)))
     scale = np.where(normal, np.sqrt(m.active.variances), 1.0)
     x[normal] = (x[normal] - m.active.mean[normal, None]) / scale[normal, None]
-    f = (data.f - weighted_mean(data.f, data.weights)) @ m.whitener
+    f = centred(data.f, data.weights) @ m.whitener
     design = np.hstack([np.ones((len(f), 1)), f])
     return _Columns(x, families[m.varies], design, data.frequencies, np.zeros(len(x))), scale
 

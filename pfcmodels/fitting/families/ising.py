@@ -10,22 +10,35 @@ from scipy.special import expit, logit
 
 from ...data.dataset import Data
 from ...numerics.checks import require_memory, require_variation
-from ...numerics.linalg import reciprocal, softmax, weighted_mean
+from ...numerics.linalg import (
+    centred,
+    embed,
+    fitted_axes,
+    orthonormalise,
+    reciprocal,
+    softmax,
+)
 from ...numerics.moments import Detail
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
 from ...prediction.rules import InverseRule, support
-from ..pfc.likelihood import embed, fitted_axes, orthonormalise
-from .glm import PRIOR_PRECISION, FamilyFit, raw_columns
+from .glm import PRIOR_PRECISION, Families, FamilyFit, raw_columns
 
 
-def fit_ising(data: Data, ndir: int) -> FamilyFit:
+class Ising(Families):
+    names = ("ising",)
+
+    def estimate(self, data: Data, ndir: int) -> FamilyFit:
+        return _fit_ising(data, ndir)
+
+
+def _fit_ising(data: Data, ndir: int) -> FamilyFit:
     m, weights = data.moments(Detail.DIAGONAL), data.frequencies[:, None]
     (r, p), level = m.active.slopes.shape, m.active.mean
     require_memory(20.0 * p * p, f"The Ising model of {p:,} predictors", 'Use family="bernoulli".')
     require_variation(m.max_ndir)
     x = raw_columns(data, np.zeros(len(m.mean), int)).T
-    centred, f = x - level, (data.f - weighted_mean(data.f, data.weights)) @ m.whitener
+    moves, f = x - level, centred(data.f, data.weights) @ m.whitener
     ndir, upper = min(ndir, m.max_ndir), np.triu_indices(p, 1)
     # The prior on θ tightens with p, so that a predictor's summed interactions stay moderate.
     precision = max(p / 10, PRIOR_PRECISION)
@@ -42,9 +55,9 @@ def fit_ising(data: Data, ndir: int) -> FamilyFit:
     def loss(vector: Array) -> tuple[float, Array]:
         intercepts, loadings, axes, theta = unpack(vector)
         slopes = loadings @ axes.T
-        eta = intercepts + f @ slopes.T + centred @ theta
+        eta = intercepts + f @ slopes.T + moves @ theta
         excess = (expit(eta) - x) * weights
-        by_slopes, by_theta = excess.T @ f + PRIOR_PRECISION * slopes, centred.T @ excess
+        by_slopes, by_theta = excess.T @ f + PRIOR_PRECISION * slopes, moves.T @ excess
         pairs = vector[ends[-1] :]
         prior = PRIOR_PRECISION * np.square(slopes).sum() + precision * pairs @ pairs
         gradient = [
@@ -67,13 +80,13 @@ def fit_ising(data: Data, ndir: int) -> FamilyFit:
 
     intercepts, loadings, axes, theta = unpack(found.x)
     slopes = loadings @ axes.T
-    eta = intercepts + f @ slopes.T + centred @ theta
+    eta = intercepts + f @ slopes.T + moves @ theta
     eigenvalues, axes = fitted_axes(slopes.T * np.sqrt(m.active.variances))
     loadings, axes = slopes @ axes[:, :ndir], axes[:, :ndir]
     gamma, triangle = orthonormalise(loadings)
     lengths = np.linalg.norm(loadings, axis=0)
     directions = loadings * reciprocal(lengths)
-    rule = _balanced_rule(centred @ directions, f @ axes * lengths, data)
+    rule = _balanced_rule(moves @ directions, f @ axes * lengths, data)
     return FamilyFit(
         mean=m.mean,
         directions=embed(directions, m.varies),
@@ -114,4 +127,4 @@ def _balanced_rule(scores: Array, natural: Array, data: Data) -> InverseRule:
     found = minimize(
         imbalance, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-7, "ftol": 1e-13}
     )
-    return InverseRule(found.x, points / spread, values)
+    return InverseRule(found.x, points / spread, values, None, counts)

@@ -1,117 +1,110 @@
-"""Ridge and LASSO paths. One path function serves a fit and its cross-validation."""
+"""Ridge and LASSO. One path function serves a fit and its cross-validation."""
 
-from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.linalg import reciprocal
+from ...numerics.checks import Unavailable
 from ...numerics.record import Array
 from ...numerics.spectrum import Spectrum
-from ...numerics.threads import map_threads
-from ...selection.folds import Plan, Tuning, mean_loss
-from ...selection.training_sets import Training, trainings
-from ..pfc.likelihood import Reduction
-
-PathFunction = Callable[[Training, Array, Array], Array]
-"""(training set, column scale, penalties) to coefficients, p × penalties, in the data's units."""
+from ...numerics.threads import one_blas_thread
+from ...selection.curves import Tuning
+from ...selection.training_sets import Training, whole_training
+from ...selection.validation import CrossValidation
+from .base import PathFit, Regression
 
 _GRID_SIZE = 100
+"""As in glmnet."""
 
 
-class PathFit(Reduction):
-    """A linear predictor chosen from a path."""
+class Penalised(Regression):
+    penalty: float | Array | None = None
+    """One value, several to choose from, or None for a grid that grows as needed."""
+    standardize: bool = True
 
-    on_scores: Array
-    """The slopes of y on the scores."""
-    path: Array
-    """p × grid."""
-    grid: Array
-    chosen: int
-    tuning: Tuning | None
+    def path(self, training: Training, scale: Array, penalties: Array) -> Array:
+        """p × penalties coefficients in the data's units, for columns times `scale`."""
+        raise NotImplementedError
+
+    def grid(self, whole: Training, scale: Array) -> Array:
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        return {"Standardized": self.standardize}
+
+    def check(self, data: Data) -> None:
+        with _cores_for_folds(data):
+            super().check(data)
+
+    def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
+        with _cores_for_folds(cv.data):
+            whole, penalty, tuning = whole_training(cv.data, cv.data.targets), self.penalty, None
+            scale = whole.scale(self.standardize)
+            is_grid = isinstance(penalty, np.ndarray)
+            grid = np.sort(np.asarray(penalty))[::-1].copy() if is_grid else self.grid(whole, scale)
+            if isinstance(penalty, float):
+                grid = np.append(grid[grid > penalty], penalty)
+            else:
+                tuning = self._curve(cv, grid)
+                for _ in range(0 if is_grid else 4):
+                    if (wider := _extended(tuning)) is None:
+                        break
+                    grid, tuning = wider, self._curve(cv, wider)
+            chosen = tuning.index if tuning else len(grid) - 1
+            return PathFit.of(cv.data, self.path(whole, scale, grid), grid, chosen), tuning
+
+    def _curve(self, cv: CrossValidation, grid: Array) -> Tuning:
+        def losses(own: Training) -> Array:
+            predicted = own.held_out(self.path(own, own.scale(self.standardize), grid))
+            return cv.loss(predicted[:, :, None] + own.mean_f, own.test)
+
+        return cv.curve("penalty", grid, cv.map_compact(losses, cv.data.targets, whole=False))
 
 
-def ridge_path(training: Training, scale: Array, penalties: Array) -> Array:
-    spectrum = Spectrum(training.x * scale, training.f, penalties.min())
-    shrunk = spectrum.coordinates / (spectrum.values[:, None] + penalties)
-    return scale[:, None] * spectrum.lift(shrunk)
+class Ridge(Penalised):
+    title = "Ridge Regression"
 
+    def path(self, training: Training, scale: Array, penalties: Array) -> Array:
+        spectrum = Spectrum(training.x * scale, training.f, penalties.min())
+        shrunk = spectrum.coordinates / (spectrum.values[:, None] + penalties)
+        return scale[:, None] * spectrum.lift(shrunk)
 
-def lasso_path(training: Training, scale: Array, penalties: Array) -> Array:
-    from ...numerics.homotopy import lasso_path as follow
-
-    z = np.multiply(training.x.T, scale[:, None], order="C")
-    path, finished = follow(z, np.ascontiguousarray(training.f[:, 0]), penalties)
-    if not finished:
-        raise ValueError(
-            f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
-            "predictors this collinear. Pass larger penalties."
+    def grid(self, whole: Training, scale: Array) -> Array:
+        """From a penalty that leaves almost nothing, to a thousandth of the mean eigenvalue."""
+        trace = whole.variances @ scale**2
+        return np.geomspace(
+            1e3 * trace, 1e-3 * trace / min(whole.n, np.count_nonzero(scale)), _GRID_SIZE
         )
-    path *= scale
-    return path.T
 
 
-def ridge_grid(whole: Training, scale: Array) -> Array:
-    """From a penalty that leaves almost nothing, to a thousandth of the mean eigenvalue."""
-    trace = whole.variances @ scale**2
-    return np.geomspace(
-        1e3 * trace, 1e-3 * trace / min(whole.n, np.count_nonzero(scale)), _GRID_SIZE
-    )
+class Lasso(Penalised):
+    title = "LASSO Regression"
+
+    def path(self, training: Training, scale: Array, penalties: Array) -> Array:
+        from ...numerics.homotopy import lasso_path as follow
+
+        z = np.multiply(training.x.T, scale[:, None], order="C")
+        path, finished = follow(z, np.ascontiguousarray(training.f[:, 0]), penalties)
+        if not finished:
+            raise Unavailable(
+                f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
+                "predictors this collinear. Pass larger penalties."
+            )
+        path *= scale
+        return path.T
+
+    def grid(self, whole: Training, scale: Array) -> Array:
+        """glmnet's grid: from the least penalty that leaves no predictor."""
+        top = np.abs(whole.f[:, 0] @ whole.x * scale).max() * (1 + 1e-12) or 1.0
+        return top * np.geomspace(1, 1e-2 if whole.n < len(scale) else 1e-4, _GRID_SIZE)
 
 
-def lasso_grid(whole: Training, scale: Array) -> Array:
-    """glmnet's grid: from the least penalty that leaves no predictor."""
-    top = np.abs(whole.f[:, 0] @ whole.x * scale).max() * (1 + 1e-12) or 1.0
-    return top * np.geomspace(1, 1e-2 if whole.n < len(scale) else 1e-4, _GRID_SIZE)
-
-
-def fit_penalised(
-    data: Data,
-    path: PathFunction,
-    default_grid: Callable[[Training, Array], Array],
-    standardize: bool,
-    penalty: float | Array | None,
-    plan: Plan | None,
-) -> PathFit:
-    """Fit at one penalty, or choose from given penalties or from a grid that grows as needed."""
-    whole = next(trainings(data, data.targets, None))
-    scale = whole.scale(standardize)
-    grid = np.sort(penalty)[::-1] if isinstance(penalty, np.ndarray) else default_grid(whole, scale)
-    tuning = None
-    if plan is None:
-        assert isinstance(penalty, float)
-        grid = np.append(grid[grid > penalty], penalty)
-    else:
-        tuning = _cross_validate(data, path, standardize, grid.copy(), plan)
-        for _ in range(4 if penalty is None else 0):
-            if (wider := _extended(tuning)) is None:
-                break
-            tuning = _cross_validate(data, path, standardize, wider, plan)
-        grid = tuning.grid
-    coefficients = path(whole, scale, grid)
-    chosen = len(grid) - 1 if tuning is None else tuning.index
-    return linear_fit(data, coefficients, grid, chosen, tuning)
-
-
-def linear_fit(data: Data, path: Array, grid: Array, chosen: int, tuning: Tuning | None) -> PathFit:
-    m, slopes = data.moments_at_hand(), path[:, [chosen]]
-    length = np.linalg.norm(slopes, axis=0)
-    return PathFit(
-        m.mean, slopes * reciprocal(length), m.varies, length, path, grid, chosen, tuning
-    )
-
-
-def _cross_validate(
-    data: Data, path: PathFunction, standardize: bool, grid: Array, plan: Plan
-) -> Tuning:
-    def errors(training: Training) -> Array:
-        predicted = training.held_out(path(training, training.scale(standardize), grid))
-        return mean_loss(predicted[:, :, None] + training.mean_f, data, training.test)
-
-    folds = trainings(data, data.targets, plan.folds)
-    next(folds)
-    return plan.tuning("penalty", grid, map_threads(errors, folds, plan.n_jobs, data.size), data)
+def _cores_for_folds(data: Data) -> AbstractContextManager[None]:
+    """BLAS threads spin after use, which takes cores from the folds of a short fit."""
+    return one_blas_thread() if data.size < 5_000_000 else nullcontext()
 
 
 def _extended(tuning: Tuning) -> Array | None:

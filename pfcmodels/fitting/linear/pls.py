@@ -2,16 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from ...data.dataset import Data
 from ...numerics.blocks import varying
-from ...numerics.linalg import reciprocal, safe_cholesky, solve_upper, unit_columns
+from ...numerics.checks import Unavailable
+from ...numerics.linalg import (
+    orthonormalise,
+    reciprocal,
+    safe_cholesky,
+    solve_upper,
+    unit_columns,
+    weighted_mean,
+)
 from ...numerics.record import Array
-from ...selection.folds import Folds, Plan, mean_loss
+from ...selection.curves import Tuning
+from ...selection.folds import Folds
 from ...selection.training_sets import centred_matrix, trainings
-from .penalised import PathFit, linear_fit
+from ...selection.validation import CrossValidation
+from ..estimator import Fitted
+from .base import PathFit, Regression
 
 _FIRST_LIMIT = 15
 """Components tried at first. The limit doubles while the error is least at the end."""
@@ -30,33 +42,59 @@ class _Problems:
     to_predictors: Callable[[Array], Array] = np.asarray
 
 
-def fit_pls(data: Data, standardize: bool, counts: Array | None, plan: Plan | None) -> PathFit:
-    """Fit with `counts[-1]` components, or choose among `counts` (None: as many as help)."""
-    folds = plan.folds if plan else None
-    n, p = data.x.shape
-    problems = (_tall if n >= 2 * p else _wide)(data, folds, standardize)
-    most = max(min(p, (folds.smallest_training if folds else n) - 1), 1)
-    grid = np.arange(1, min(_FIRST_LIMIT, most) + 1) if counts is None else counts
-    while True:
-        rotations, loadings = _components(problems, int(grid[-1]))
-        included = np.arange(grid[-1])[:, None] < grid
-        paths = (rotations.swapaxes(1, 2) * loadings[:, None]) @ included.astype(float)
-        if plan is None:
-            tuning = None
-            break
-        errors = (
-            mean_loss(problems.held_out(k, paths[k])[..., None] + problems.mean_y[k], data, test)
-            for k, test in enumerate(plan.folds.tests, 1)
-        )
-        tuning = plan.tuning("ncomp", grid, errors, data)
-        if counts is not None or tuning.position("min") < len(grid) - 2 or grid[-1] == most:
-            break
-        grid = np.arange(1, min(2 * len(grid), most) + 1)
-    chosen = len(grid) - 1 if tuning is None else tuning.index
-    fit = linear_fit(data, problems.to_predictors(paths[0]), grid, chosen, tuning)
-    used = problems.to_predictors(rotations[0, : grid[chosen]].T)
-    on_scores = loadings[0, : grid[chosen]] * np.linalg.norm(used, axis=0)
-    return replace(fit, directions=unit_columns(used), on_scores=on_scores)
+class PLS(Regression):
+    ncomp: int | Array | None = None
+    """One count, several to choose from, or None for as many as help."""
+    standardize: bool = False
+    title = "Partial Least Squares"
+
+    def facts(self) -> dict[str, Any]:
+        return {"Standardized": self.standardize}
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        most = min(data.p, len(data.y) - 1)
+        if self.ncomp is not None and not 1 <= np.max(self.ncomp, initial=0) <= most:
+            raise Unavailable(f"ncomp={self.ncomp} must lie from 1 to min(p, n − 1) = {most}.")
+
+    def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
+        data, (n, p), tuning = cv.data, cv.data.x.shape, None
+        folds = None if isinstance(self.ncomp, int) else cv.folds
+        problems = (_tall if n >= 2 * p else _wide)(data, folds, self.standardize)
+        most = max(min(p, (folds.smallest_training if folds else n) - 1), 1)
+        grid = self.ncomp
+        if not isinstance(grid, np.ndarray):
+            grid = np.arange(1, (grid or min(_FIRST_LIMIT, most)) + 1)
+        while True:
+            rotations, loadings = _components(problems, int(grid[-1]))
+            included = np.arange(grid[-1])[:, None] < grid
+            paths = (rotations.swapaxes(1, 2) * loadings[:, None]) @ included.astype(float)
+            if folds is None:
+                break
+            errors = (
+                cv.loss(problems.held_out(k, paths[k])[..., None] + problems.mean_y[k], test)
+                for k, test in enumerate(folds.tests, 1)
+            )
+            tuning = cv.curve("ncomp", grid, errors)
+            if self.ncomp is not None or tuning.position("min") < len(grid) - 2 or grid[-1] == most:
+                break
+            grid = np.arange(1, min(2 * len(grid), most) + 1)
+        chosen = tuning.index if tuning else len(grid) - 1
+        fit = PathFit.of(data, problems.to_predictors(paths[0]), grid, chosen)
+        used = problems.to_predictors(rotations[0, : grid[chosen]].T)
+        on_scores = loadings[0, : grid[chosen]] * np.linalg.norm(used, axis=0)
+        return replace(fit, directions=unit_columns(used), on_scores=on_scores), tuning
+
+    def importance(self, fitted: Fitted) -> Array:
+        """VIP: √(p·Σₐ sₐwⱼₐ²), with sₐ the share of y that component a explains.
+
+        The weights w are the rotations after Gram–Schmidt, for the columns as they were fitted.
+        """
+        fit, data = cast(PathFit, fitted.fit.reduction), fitted.data
+        scale = fitted.spreads[:, None] if self.standardize else 1.0
+        explained = weighted_mean(np.square(fitted.scores * fit.on_scores), data.weights)
+        weights = orthonormalise(fit.directions * scale)[0]
+        return np.sqrt(data.p * np.square(weights) @ explained / (explained.sum() or 1.0))
 
 
 def _components(problems: _Problems, count: int) -> tuple[Array, Array]:

@@ -1,155 +1,57 @@
-"""Empirical-Bayes loadings: posterior means under a prior that is learned from all predictors.
+"""Empirical-Bayes loadings: posterior means under a prior that is learned from all predictors."""
 
-Standardised slopes are z ~ N(θ, 1). Each candidate prior for θ is a point mass at zero plus a
-slab, and the candidates are averaged by their evidence. The slabs are a centred normal, a
-heavy-tailed mixture, a normal with a mean of its own, and such a normal mirrored about zero.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
 
 from ...data.dataset import Data
-from ...numerics.blocks import project
-from ...numerics.covariance import Covariance
-from ...numerics.linalg import column_squares, softmax, whitener
-from ...numerics.moments import Detail, Moments
-from ...numerics.record import Array
+from ...numerics.covariance import LOG_2PI, Covariance
+from ...numerics.linalg import column_squares, embed, fitted_axes, whitener
+from ...numerics.moments import Moments
+from ...numerics.priors import shrink
+from ...prediction.reductions import PFCFit
 from ...prediction.rules import regress_on_basis
-from .likelihood import LOG_2PI, PFCFit, assemble, embed, fitted_axes, isotropic_variance
-
-_MAX_BINS = 256
-_EM_STEPS = 4
+from .independent import Independent, Sparse
+from .likelihood import assemble
 
 
-@dataclass(frozen=True)
-class _Priors:
-    """One entry per candidate. The slab has two normal components, along the first axis."""
+class Bayes(Sparse):
+    title = "Empirical-Bayes Principal Fitted Components"
+    loadings, trusts_its_scale = "bayes", True
 
-    log_weight: Array
-    masses: Array
-    means: Array
-    variances: Array
+    def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
+        """Correlated predictors make the reduction far noisier than an independent Δ implies.
 
-    def take(self, chosen: Array) -> "_Priors":
-        return _Priors(*(field[..., chosen] for field in vars(self).values()))
-
-    def posterior(self, z: Array) -> tuple[Array, Array]:
-        """The log density of z, and the components' posterior probabilities."""
-        spread = 1 + self.variances[..., None]
-        slab = np.square(z - self.means[..., None]) / (-2 * spread)
-        slab += np.log(self.masses[..., None] / np.sqrt(spread))
-        spike = np.log(np.maximum(1 - self.masses.sum(axis=0), 1e-300))[:, None] - z * z / 2
-        top = np.maximum(np.maximum(slab[0], slab[1]), spike)
-        slab = np.exp(np.maximum(slab - top, -700.0))
-        total = slab[0] + slab[1] + np.exp(np.maximum(spike - top, -700.0))
-        return top + np.log(total), slab / total
+        The residuals show that without overfitting, since they are independent of the slopes. Where
+        they do, predictions use the noise that was observed.
+        """
+        fit = _posterior_fit(m, ndir, self.plain)
+        df = max(data.n - data.f.shape[1] - 1, 1.0)
+        observed = regress_on_basis(fit.scores(data.x), data)[1] * data.n / df
+        white = whitener(fit.score_noise)
+        excess = np.linalg.eigvalsh(white.T @ observed @ white).max(initial=0)
+        # A test at the 0.1% level, shared among the d² entries, so that the model's noise stands.
+        return replace(fit, noise=observed) if excess > chdtri(df, 1e-3 / ndir**2) / df else fit
 
 
-def shrink(z: Array) -> tuple[Array, Array]:
-    """E(θ | z) and P(θ ≠ 0 | z)."""
-    centres, counts = _binned(z)
-    shares = np.geomspace(min(1 / len(z), 0.2), 1, 10)
-    share_weights = np.log(np.append(np.full(9, 1 / 18), 1 / 2))
-    families = [
-        _centred(z, shares, share_weights),
-        _shifted(z, centres, counts, shares, share_weights),
-    ]
-    priors = _Priors(*map(np.hstack, zip(*(vars(f).values() for f in families), strict=True)))
-    log_evidence = priors.log_weight + priors.posterior(centres)[0] @ counts
-    # The last candidate says that no predictor is active.
-    evidence = softmax(np.append(log_evidence, np.log(1 / 4) - counts @ centres**2 / 2))[:-1]
-    best = np.argsort(-evidence)[: max(100_000 // len(z), 24)]
-    best = best[evidence[best] >= 1e-5 * evidence[best[0]]]
-    priors, weights = priors.take(best), evidence[best] * evidence.sum() / evidence[best].sum()
-    active = priors.posterior(z)[1]
-    variances = priors.variances[..., None]
-    means = (priors.means[..., None] + variances * z) / (1 + variances)
-    return weights @ (active * means).sum(axis=0), (weights @ active.sum(axis=0)).clip(0, 1)
-
-
-def _binned(z: Array) -> tuple[Array, Array]:
-    width = 0.125
-    while len(bins := np.unique(cells := np.round(z / width))) > _MAX_BINS:
-        width *= 2
-    codes = np.searchsorted(bins, cells)
-    counts = np.bincount(codes)
-    return np.bincount(codes, z) / counts, counts
-
-
-def _centred(z: Array, shares: Array, share_weights: Array) -> _Priors:
-    scales = np.geomspace(0.25, max(np.abs(z).max(), 2.0), 12) ** 2
-    share, scale, heavy = (a.ravel() for a in np.meshgrid(range(len(shares)), scales, [0, 1]))
-    return _Priors(
-        log_weight=share_weights[share] - np.log(4 * len(scales)),
-        masses=shares[share] * np.array([[0.85], [0.15]]),
-        means=np.zeros((2, len(share))),
-        variances=np.array([scale / (1 + 2 * heavy), scale * (1 + 4 * heavy)]),
-    )
-
-
-def _shifted(
-    z: Array, centres: Array, counts: Array, shares: Array, share_weights: Array
-) -> _Priors:
-    """Slabs at m, or at ±m, with m estimated by EM and charged for by Laplace's approximation."""
-    scales = np.append(0.0, np.geomspace(0.4, max(np.abs(z).max() / 3, 1.0), 4) ** 2)
-    share, scale, kind = (a.ravel() for a in np.meshgrid(range(len(shares)), range(5), range(3)))
-    tops = np.ceil(shares * len(z)).astype(int).clip(1, len(z))
-    ranked = -np.sort([-z, z, -np.abs(z)], axis=1)
-    starts = (np.cumsum(ranked, axis=1)[:, tops - 1] / tops) * np.array([[1], [-1], [1]])
-    signs = np.array([np.ones(len(kind)), np.where(kind == 2, -1, 1)])
-    variances = np.tile(scales[scale], (2, 1))
-    masses = np.tile(shares[share] / 2, (2, 1))
-    log_weight = share_weights[share] + np.log(np.where(scale == 0, 1 / 2, 1 / 8) / 6)
-    priors = _Priors(log_weight, masses, starts[kind, share] * signs, variances)
-    for _ in range(_EM_STEPS):
-        active = priors.posterior(centres)[1] * counts
-        members = active.sum(axis=(0, 2)) + 1e-9
-        priors = replace(priors, means=signs * (signs * (active @ centres)).sum(axis=0) / members)
-    mean, information = priors.means[0], members / (1 + variances[0])
-    cauchy = -np.log(np.pi * (1 + mean**2))
-    occam = np.minimum(cauchy + (LOG_2PI - np.log(information)) / 2, 0.0)
-    return replace(priors, log_weight=log_weight + occam)
-
-
-def bayes(data: Data, ndir: int, structure: str) -> PFCFit:
-    """Correlated predictors make the reduction far noisier than an independent Δ implies.
-
-    The residuals show that without overfitting, since they are independent of the slopes. Where
-    they do, predictions use the noise that was observed.
-    """
-    fit = _posterior_fit(data.moments(Detail.DIAGONAL), ndir, structure)
-    df = max(data.n - data.f.shape[1] - 1, 1.0)
-    observed = regress_on_basis(project(data.x, fit.mean, fit.directions), data)[1] * data.n / df
-    white = whitener(fit.score_noise)
-    excess = np.linalg.eigvalsh(white.T @ observed @ white).max(initial=0)
-    return replace(fit, noise=observed) if excess > chdtri(df, 1e-3 / ndir**2) / df else fit
-
-
-def _posterior_fit(m: Moments, ndir: int, structure: str) -> PFCFit:
+def _posterior_fit(m: Moments, ndir: int, plain: Independent) -> PFCFit:
     slopes, total = m.active.slopes, m.active.variances
     r, p = slopes.shape
     df = max(m.n - r - 1, 1.0)
     residual = np.maximum(total - column_squares(slopes), 1e-12 * total)
-    if structure == "isotropic":
-        noise = np.full(p, residual.mean() * m.n / df)
-    else:
-        noise = residual * m.n / df
+    noise = plain.pooled(residual) * m.n / df
     axes = fitted_axes(slopes / np.sqrt(noise))[1][:, :ndir]
-    plain, error = slopes.T @ axes, np.sqrt(noise / m.n)
-    if structure == "isotropic":
-        variances = np.full(p, isotropic_variance(total.sum(), np.square(plain).sum(), p))
-    else:
-        variances = np.maximum(total - np.square(plain).sum(axis=1), residual)
+    raw, error = slopes.T @ axes, np.sqrt(noise / m.n)
+    variances = plain.pooled(np.maximum(total - np.square(raw).sum(axis=1), residual))
     loadings, inactive = np.empty((p, ndir)), np.ones(p)
     for k in range(ndir):
-        means, active = shrink(plain[:, k] / error)
+        means, active = shrink(raw[:, k] / error)
         loadings[:, k], inactive = means * error, inactive * (1 - active)
     directions = loadings / variances[:, None]
-    misfit = total - (loadings * (2 * plain - loadings)).sum(axis=1)
+    misfit = total - (loadings * (2 * raw - loadings)).sum(axis=1)
     llf = float(-m.n / 2 * (p * LOG_2PI + np.log(variances).sum() + (misfit / variances).sum()))
-    strength = (loadings * (loadings if structure == "isotropic" else directions)).sum(axis=0)
+    strength = (loadings * directions).sum(axis=0) * plain.eigenvalue_unit(variances)
     delta, order = Covariance.independent(variances), np.argsort(-strength)
     parts = (axes[:, order], loadings[:, order], directions[:, order])
     fit = assemble(m, *parts, delta, strength[order], llf, None)

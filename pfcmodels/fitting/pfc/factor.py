@@ -1,26 +1,71 @@
 """Δ = LL′ + Ψ with a few factors, estimated from the residuals of the whole basis."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...data.dataset import Data
+from ...numerics.checks import Unavailable, check_count
 from ...numerics.covariance import Covariance
 from ...numerics.linalg import column_squares, descending_eigh
-from ...numerics.moments import Detail
+from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
-from ...selection.training_sets import trainings
-from .likelihood import PFCFit, given_covariance
-from .shrunk import residual_rows
+from ...prediction.reductions import PFCFit
+from ...prediction.rules import Rule
+from ...selection.training_sets import residual_rows, whole_training
+from ...selection.validation import CrossValidation
+from ..estimator import Fitted
+from .base import Candidate, Tuned, as_candidates
+from .likelihood import given_covariance
 
 _LEAST_UNIQUE = 1e-7
 """Ψ is kept above this share of each variance."""
 
+_COUNTS = (0, 1, 2, 3, 5, 8, 12, 18, 27)
+"""The numbers of factors to try: each is half as many again as the last."""
 
-def factor_fits(data: Data, ndir: int, counts: list[int]) -> list[PFCFit]:
+
+class Factors(Tuned):
+    nfactors: int | None = None
+    name, parameter = "factor", "nfactors"
+
+    def facts(self) -> dict[str, Any]:
+        return {"Factors": self.nfactors}
+
+    def row(self) -> dict[str, Any]:
+        return super().row() | {"structure": f"factor({self.nfactors})"}
+
+    def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
+        return _factor_fits(data, ndir, [self.nfactors or 0])[0]
+
+    def linear_rule(self, fitted: Fitted, fit: PFCFit) -> Rule:
+        return self.linked_rule(fitted, fit, "linear")
+
+    def candidates(self, cv: CrossValidation, ndirs: Sequence[int]) -> list[list[Candidate]]:
+        p, df = cv.data.p, cv.folds.smallest_training - cv.data.f.shape[1] - 1
+        # Every training set must keep some residual variation.
+        counts = [k for k in _COUNTS if k == 0 or k < min(p, df / 2 + 1)]
+        if self.nfactors is not None:
+            counts, most = [check_count("nfactors", self.nfactors, 0)], min(p, df) - 1
+            if counts[0] > most:
+                raise Unavailable(
+                    f"nfactors={counts[0]} is more than this data can support. Use {most} or less."
+                )
+        estimators = [replace(self, nfactors=count) for count in counts]
+        fits = (partial(_factor_fits, ndir=ndir, counts=counts) for ndir in ndirs)
+        return [
+            as_candidates(estimators, cv.predict_basis(own), ndir)
+            for own, ndir in zip(fits, ndirs, strict=True)
+        ]
+
+
+def _factor_fits(data: Data, ndir: int, counts: list[int]) -> list[PFCFit]:
     """One fit for each number of factors."""
     m = data.moments(Detail.DIAGONAL)
-    training = next(trainings(data, data.f, None))
+    training = whole_training(data, data.f)
     rows, residuals = training.x[:, m.varies], residual_rows(training, data.f.shape[1])[:, m.varies]
     floor = _LEAST_UNIQUE * m.active.variances
     variances = np.maximum(column_squares(residuals), floor)

@@ -1,125 +1,72 @@
-"""Δ = (1 − α)Σres + αT, for a diagonal target T.
+"""Δ = (1 − α)Σres + αT, for a diagonal target T."""
 
-The reduction spans (Σ + κT)⁻¹C′A with κ = α/(1 − α), so one spectrum of the scaled predictors
-serves every α, basis and dimension.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import count, islice
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, cast
 
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.checks import require_variation
+from ...numerics.checks import Unavailable, check_number
 from ...numerics.covariance import Covariance
-from ...numerics.linalg import column_squares, reciprocal, weighted_cross, weighted_mean, whitener
-from ...numerics.moments import Detail
-from ...numerics.record import Array
-from ...numerics.spectrum import Spectrum
-from ...selection.training_sets import Training, trainings
-from .likelihood import PFCFit, given_covariance
-
-PENALTIES = np.geomspace(1e1, 1e-10, 34)
-"""κ/p, from a nearly diagonal Δ to a nearly unstructured one."""
-_NEGLIGIBLE = 1e-5
-"""A predictor whose weight falls below this share of the largest is dropped."""
+from ...numerics.moments import Moments
+from ...prediction.reductions import PFCFit
+from ...selection.training_sets import residual_rows, whole_training
+from ...selection.validation import CrossValidation
+from .base import Candidate, Tuned
+from .likelihood import given_covariance
+from .shrunk_path import PENALTIES, ShrunkPath, scalings, shrunk_paths, with_response
 
 
-@dataclass(frozen=True)
-class Scaled:
-    """The predictors that are kept, divided by √T, and their spectrum."""
+class Shrunk(Tuned):
+    shrinkage: float | None = None
+    target: str = "residual"
+    """The diagonal that Δ is pulled toward; or "total", or "identity"."""
+    sparsity: int = 0
+    """How many relevance updates the target has had."""
+    name, parameter, trusts_its_scale = "shrunk", "shrinkage", True
 
-    kept: Array
-    scale: Array
-    z: Array
-    spectrum: Spectrum
+    def facts(self) -> dict[str, Any]:
+        return {"Shrinkage": self.shrinkage}
 
-    @classmethod
-    def of(cls, training: Training, precision: Array) -> "Scaled":
-        kept = np.flatnonzero(precision)
-        scale = np.sqrt(precision[kept])
-        z = (training.x if len(kept) == len(precision) else training.x[:, kept]) * scale
-        return cls(kept, scale, z, Spectrum(z, training.f))
+    def row(self) -> dict[str, Any]:
+        return super().row() | vars(self)
 
-    def predicted(self, rows: Array, penalties: Array) -> Array:
-        """The ridge prediction of f: penalties × rows × columns of f."""
-        spectrum = self.spectrum
-        shrunk = spectrum.coordinates / (spectrum.values + penalties[:, None])[:, :, None]
-        return spectrum.locate(rows[:, self.kept] * self.scale) @ shrunk
+    def candidates(self, cv: CrossValidation, ndirs: Sequence[int]) -> list[list[Candidate]]:
+        penalties, given = cv.data.p * PENALTIES, self.shrinkage
+        if given is not None:
+            if check_number("shrinkage", given, 0, 1) in (0, 1):
+                limit = "diagonal" if given else "unstructured"
+                raise Unavailable(f'shrinkage={given} is structure="{limit}". Use that.')
+            penalties = np.array([given / (1 - given)])
+        (path,) = shrunk_paths(cv, {self.target: (self.sparsity,)}, penalties)
+        return [[self.on_path(path, k, d) for k in range(len(path.penalties))] for d in ndirs]
 
-    def explained(self, penalties: Array) -> Array:
-        """C(Σ + κT)⁻¹C′ for each penalty. Its leading eigenvectors are A."""
-        along, values = self.spectrum.explained, self.spectrum.values
-        return along.T @ (along * (values / (values + penalties[:, None]))[:, :, None])
+    def on_path(self, path: ShrunkPath, k: int, ndir: int) -> Candidate:
+        shrinkage = self.shrinkage or float(path.penalties[k] / (1 + path.penalties[k]))
+        estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity)
+        return Candidate(estimator, path.predicted[k].copy(), path.axes[k, :ndir])
 
-
-def with_response(data: Data) -> Array:
-    """The basis, then the whitened response, which guides the sparse targets."""
-    centred = data.targets - weighted_mean(data.targets, data.weights)
-    return np.hstack([data.f, centred @ whitener(weighted_cross(centred, centred, data.weights))])
-
-
-def scalings(training: Training, r: int, target: str) -> Iterator[Scaled]:
-    """The scaling for `target`; then ever sparser ones. The first r columns of f are the basis.
-
-    Each step is a relevance update (MacKay's): it compares a predictor's squared coefficient
-    with the share of a degree of freedom that it uses.
-    """
-    variances = training.variances
-    p = int(np.count_nonzero(variances))
-    require_variation(p)
-    if target == "residual":
-        slopes = whitener(training.gram_f[:r, :r]).T @ training.f[:, :r].T @ training.x
-        precision = reciprocal(np.maximum(variances - column_squares(slopes), 1e-8 * variances))
-    elif target == "identity":
-        precision = (variances > 0) * p / variances.sum()
-    else:
-        precision = reciprocal(variances)
-    for step in count():
-        scaled = Scaled.of(training, precision)
-        yield scaled
-        spectrum, penalty = scaled.spectrum, _most_likely_penalty(scaled, training, r, p)
-        solution = spectrum.lift(spectrum.coordinates[:, r:] / (spectrum.values + penalty)[:, None])
-        gain = np.square(solution).sum(axis=1) * reciprocal(spectrum.freedom(penalty))
-        relevance = column_squares(scaled.z) * (np.sqrt(gain) if step < 2 else gain)
-        if relevance.any():
-            relevance[relevance < _NEGLIGIBLE * relevance.max()] = 0.0
-            precision = np.zeros(len(variances))
-            precision[scaled.kept] = relevance / variances[scaled.kept] * (p / relevance.sum())
-
-
-def _most_likely_penalty(scaled: Scaled, training: Training, r: int, p: int) -> float:
-    along = np.square(scaled.spectrum.explained[:, r:]).sum(axis=1)
-    total = np.trace(training.gram_f[r:, r:])
-    growth = 1 + scaled.spectrum.values / (p * PENALTIES[:, None])
-    left = (along / growth).sum(axis=1) + max(total - along.sum(), 1e-300)
-    return p * PENALTIES[((training.n - 1) * np.log(left) + np.log(growth).sum(axis=1)).argmin()]
-
-
-def residual_rows(training: Training, r: int) -> Array:
-    """Rows whose Gram matrix is Σres, the covariance of x left by the first r columns of f."""
-    f = training.f[:, :r] @ whitener(training.gram_f[:r, :r])
-    shares, axes = np.linalg.eigh(f.T @ f)
-    f = f @ axes
-    return training.x - (f / (1 + np.sqrt((1 - shares).clip(0)))) @ (f.T @ training.x)
-
-
-def shrunk(data: Data, ndir: int, shrinkage: float, target: str, sparsity: int) -> PFCFit:
-    m, r = data.moments(Detail.DIAGONAL), data.f.shape[1]
-    training = next(trainings(data, with_response(data), None))
-    scaled = next(islice(scalings(training, r, target), sparsity, None))
-    kept = np.isin(np.arange(len(m.mean)), scaled.kept)
-    residuals = residual_rows(training, r) * kept
-    # Rotated, so that a saved Δ holds no trace of single rows.
-    weighted = residuals[:, kept] * scaled.scale
-    rotation = np.linalg.eigh(weighted @ weighted.T)[1]
-    factor = residuals.T @ rotation * np.sqrt(1 - shrinkage)
-    diagonal = training.variances.copy()
-    diagonal[kept] = shrinkage / scaled.scale**2
-    delta = Covariance(diagonal[m.varies], factor[m.varies])
-    ndir = min(ndir, len(scaled.kept))
-    fit = given_covariance(replace(m, cross=m.cross * kept), ndir, delta, training.x[:, m.varies])
-    # This noise makes the predictions those of the ridge regression that was cross-validated.
-    noise, directions = fit.score_noise / (1 - shrinkage), fit.directions * kept[:, None]
-    return replace(fit, directions=directions, inclusion=kept if sparsity else None, noise=noise)
+    def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
+        r, shrinkage = data.f.shape[1], cast(float, self.shrinkage)
+        training = whole_training(data, with_response(data))
+        scaled = next(islice(scalings(training, r, self.target), self.sparsity, None))
+        kept = np.isin(np.arange(len(m.mean)), scaled.kept)
+        residuals = residual_rows(training, r) * kept
+        # Rotated, so that a saved Δ holds no trace of single rows.
+        weighted = residuals[:, kept] * scaled.scale
+        rotation = np.linalg.eigh(weighted @ weighted.T)[1]
+        factor = residuals.T @ rotation * np.sqrt(1 - shrinkage)
+        diagonal = training.variances.copy()
+        diagonal[kept] = shrinkage / scaled.scale**2
+        delta = Covariance(diagonal[m.varies], factor[m.varies])
+        ndir = min(ndir, len(scaled.kept))
+        fit = given_covariance(
+            replace(m, cross=m.cross * kept), ndir, delta, training.x[:, m.varies]
+        )
+        # This noise makes the predictions those of the ridge regression that was cross-validated.
+        noise, directions = fit.score_noise / (1 - shrinkage), fit.directions * kept[:, None]
+        return replace(
+            fit, directions=directions, inclusion=kept if self.sparsity else None, noise=noise
+        )

@@ -1,62 +1,71 @@
 """Sparse PFC: rows of Γ̂ whose norm is below a threshold are set to zero."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ...data.dataset import Data
 from ...numerics.blocks import TILE, over_parts, project, shift_sparse, spans
-from ...numerics.linalg import reciprocal
+from ...numerics.checks import check_number
+from ...numerics.linalg import centred, orthonormalise, reciprocal
 from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array, Matrix
+from ...prediction.reductions import PFCFit
 from ...prediction.rules import InverseRule, implied_inverse_rule
-from ...selection.folds import Plan, Tuning, training_moments
-from .likelihood import PFCFit, diagonal, isotropic, orthonormalise
+from ...selection.validation import CrossValidation
+from ..estimator import Fitted
+from .independent import Sparse
 
-_ESTIMATORS: dict[str, Callable[[Moments, int], PFCFit]] = {
-    "isotropic": isotropic,
-    "diagonal": diagonal,
-}
+
+class Thresholded(Sparse):
+    threshold: float | None = None
+    title, loadings, detail = "Sparse Principal Fitted Components", "threshold", Detail.TRACE
+
+    def facts(self) -> dict[str, Any]:
+        return {"Threshold": self.threshold}
+
+    def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
+        full = self.plain.estimate(data, ndir)
+        return self._restricted(data.moments(), full, self.threshold or 0.0)
+
+    def _restricted(self, m: Moments, full: PFCFit, threshold: float) -> PFCFit:
+        """Refit to moments whose slopes are the thresholded Γ̂β̂, which updates Δ̂ and llf."""
+        kept = (loading_sizes(full) >= threshold * (1 - 1e-12)) & m.varies
+        cross = m.gram_f @ full.beta.T @ (full.gamma.T * kept)
+        fit = self.plain.from_moments(replace(m, cross=cross), min(full.ndir, int(kept.sum())))
+        return replace(fit, nparams=None, inclusion=kept, converged=full.converged)
+
+    def tune(self, cv: CrossValidation, ndirs: Sequence[int]) -> Fitted:
+        """Cross-validate the threshold under the default rule, refitting Γ̂ in each fold."""
+        data, (ndir,) = cv.data, ndirs
+        whole = self.plain.estimate(data, ndir)
+        sizes = loading_sizes(whole)[whole.varies]
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, 0, sizes.max() * (1 + 1e-12))
+            return self.at(ndir, data, cv.plan)
+        is_linear = self.default_method(data) == "linear"
+        # The linear rule's errors come from cumulative sums, so its grid can be finer.
+        grid, folds = _grid(sizes, ndir, 80 if is_linear else 25), cv.moments(self.plain.detail)
+        fits = [self.plain.from_moments(m, min(ndir, m.max_ndir)) for m in folds]
+        if is_linear:
+            errors = _linear_errors(cv, whole.mean, fits, grid)
+        else:
+            pairs = zip(folds, fits, strict=True)
+            errors = _inverse_errors(
+                cv, [[self._restricted(*own, t) for t in grid] for own in pairs]
+            )
+        curve = cv.curve("threshold", grid, errors)
+        return replace(self, threshold=curve.chosen).at(ndir, data, cv.plan, curve)
 
 
 def loading_sizes(fit: PFCFit) -> Array:
     """Row norms of Γ̂ for predictors in units of their noise. For isotropic Δ that is Γ̂ itself."""
     scaled = fit.gamma * reciprocal(np.sqrt(fit.delta.diagonal))[:, None]
     return np.linalg.norm(orthonormalise(scaled)[0], axis=1)
-
-
-def thresholded(m: Moments, ndir: int, structure: str, threshold: float) -> PFCFit:
-    return _restricted(m, _ESTIMATORS[structure](m, ndir), structure, threshold)
-
-
-def _restricted(m: Moments, full: PFCFit, structure: str, threshold: float) -> PFCFit:
-    """Refit to moments whose slopes are the thresholded Γ̂β̂, which updates Δ̂ and llf to match."""
-    kept = (loading_sizes(full) >= threshold * (1 - 1e-12)) & m.varies
-    cross = m.gram_f @ full.beta.T @ (full.gamma.T * kept)
-    fit = _ESTIMATORS[structure](replace(m, cross=cross), min(full.ndir, int(kept.sum())))
-    return replace(fit, nparams=None, inclusion=kept, converged=full.converged)
-
-
-def tune_threshold(data: Data, ndir: int, structure: str, method: str, plan: Plan) -> Tuning:
-    """Cross-validate the threshold under the given prediction rule, refitting Γ̂ in each fold."""
-    detail = Detail.TRACE if structure == "isotropic" else Detail.DIAGONAL
-    estimator = _ESTIMATORS[structure]
-    whole = estimator(data.moments(detail), ndir)
-    grid = _grid(loading_sizes(whole)[whole.varies], ndir, 80 if method == "linear" else 25)
-    folds = training_moments(data, plan.folds, detail)
-    fits = [estimator(m, min(ndir, m.max_ndir)) for m in folds]
-    if method == "linear":
-        errors = _linear_errors(data, whole.mean, fits, grid, plan)
-    else:
-        candidates = [
-            [_restricted(m, fit, structure, threshold) for threshold in grid]
-            for m, fit in zip(folds, fits, strict=True)
-        ]
-        errors = _inverse_errors(data, candidates, plan)
-    return plan.tuning("threshold", grid, errors, data)
 
 
 def _grid(sizes: Array, ndir: int, length: int) -> Array:
@@ -66,7 +75,7 @@ def _grid(sizes: Array, ndir: int, length: int) -> Array:
     return np.append(np.unique((ranked[counts - 1] + ranked[counts]) / 2)[::-1], 0.0)
 
 
-def _linear_errors(data: Data, centre: Array, fits: list[PFCFit], grid: Array, plan: Plan) -> Array:
+def _linear_errors(cv: CrossValidation, centre: Array, fits: list[PFCFit], grid: Array) -> Array:
     """One pass gives every fold's scores at every threshold, as a cumulative sum."""
     shape, p = (len(fits), len(grid), max(fit.ndir for fit in fits)), len(centre)
     places, values = np.zeros((p, len(fits), shape[2]), int), np.zeros((p, len(fits), shape[2]))
@@ -78,8 +87,9 @@ def _linear_errors(data: Data, centre: Array, fits: list[PFCFit], grid: Array, p
     starts = np.arange(p + 1) * places[0].size
     steps = sparse.csc_array((values.ravel(), places.ravel(), starts), (np.prod(shape), p))
 
-    y = data.y - data.frequencies @ data.y / data.n
-    masks = np.stack([plan.folds.train, plan.folds.test], axis=2)
+    data = cv.data
+    y = centred(data.y, data.weights)
+    masks = np.stack([cv.folds.train, cv.folds.test], axis=2)
     function = partial(_score_sums, centre=centre, steps=steps, shape=shape)
     sums = np.sum(over_parts(data.x, function, y, data.frequencies, masks), axis=0)
     train, test = (sums[..., k] / sums[:, :, :1, :1, k] for k in range(2))
@@ -127,15 +137,15 @@ def _score_sums(
     return sums
 
 
-def _inverse_errors(data: Data, candidates: list[list[PFCFit]], plan: Plan) -> Array:
-    predictors = []
-    for fits, (train, _) in zip(candidates, plan.folds, strict=True):
+def _inverse_errors(cv: CrossValidation, candidates: list[list[PFCFit]]) -> Array:
+    data, predictors = cv.data, []
+    for fits, (train, _) in zip(candidates, cv.folds, strict=True):
         responses = data.responses(train[data.responses(train).spaced_rows(500)])
         rules = [implied_inverse_rule(fit, responses) for fit in fits]
         predictors.append((fits[0].mean, [fit.directions for fit in fits], rules))
     function = partial(_loss_sums, predictors=predictors)
-    totals = sum(over_parts(data.x, function, data.targets, data.frequencies, plan.folds.test))
-    return totals / plan.folds.sizes(data.weights)[:, None]
+    totals = sum(over_parts(data.x, function, data.targets, data.frequencies, cv.folds.test))
+    return totals / cv.sizes[:, None]
 
 
 def _loss_sums(

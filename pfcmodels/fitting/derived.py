@@ -1,0 +1,29 @@
+"""What results compute from the training rows on demand, and keep when the rows are gone."""
+
+from dataclasses import dataclass, field
+
+from ..inference.intervals import ErrorSizes
+from ..inference.standard_errors import StandardErrors
+from ..numerics.checks import Unavailable
+from ..numerics.record import Array
+from ..prediction.rules import Rule
+
+
+class DataRemovedError(Unavailable, AttributeError):
+    """The training rows are needed and are gone."""
+
+
+@dataclass
+class Derived:
+    rules: dict[str, Rule] = field(default_factory=dict)
+    intervals: dict[str, ErrorSizes] = field(default_factory=dict)
+    """Like `rules`, by method."""
+    errors: StandardErrors | str | None = None
+    """Or why there are none."""
+    covariance: Array | None = None
+    training_error: float | None = None
+    score: float | None = None
+    spreads: Array | None = None
+    importance: Array | None = None
+    misfit: float | None = None
+    """The p-value of the quick test of Δ."""

@@ -1,0 +1,140 @@
+"""What every estimator is, and what it leaves behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data.bases import Basis
+from ..data.dataset import Data, FeatureMap
+from ..inference.intervals import ErrorSizes
+from ..inference.standard_errors import StandardErrors
+from ..numerics.blocks import varying
+from ..numerics.checks import Unavailable, require_variation
+from ..numerics.linalg import weighted_mean
+from ..numerics.moments import Detail
+from ..numerics.record import Array, Record
+from ..prediction.links import HeldOut
+from ..prediction.predictor import Predictor
+from ..prediction.reductions import Reduction
+from ..prediction.rules import Rule
+from ..selection.curves import Tuning
+from ..selection.folds import Plan
+from ..selection.validation import Fold
+
+
+class Estimator(Record):
+    """A small frozen object that fits, tunes itself and makes its prediction rules.
+
+    It offers no inference unless it opts in, by overriding the method for it.
+    """
+
+    title: ClassVar[str]
+    methods: ClassVar[tuple[str, ...]] = ("linear",)
+    """Its prediction rules, the default first."""
+    no_errors: ClassVar[str] = "there is no formula for this model. See bootstrap()"
+
+    def check(self, data: Data) -> None:
+        """Refuse what it cannot fit, and make the first pass over x, which the fit reuses."""
+        data.require_in_memory(self.title).moments()
+
+    def fit(self, data: Data, plan: Plan) -> "Fitted":
+        """Fit these rows, with any tuning."""
+        raise NotImplementedError
+
+    def rule(self, fitted: "Fitted", method: str) -> Rule:
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        """Its settings, for the top of a summary."""
+        return {}
+
+    def importance(self, fitted: "Fitted") -> Array:
+        variances = weighted_mean(np.square(fitted.scores), fitted.data.weights)
+        return fitted.fit.reduction.importance(fitted.spreads, variances)
+
+    def standard_errors(self, fitted: "Fitted") -> StandardErrors:
+        raise Unavailable(self.no_errors)
+
+    def covariance(self, fitted: "Fitted") -> Array:
+        """Of the prediction at x̄ and the slopes, where there are standard errors."""
+        raise Unavailable(self.no_errors)
+
+    def error_sizes(self, fitted: "Fitted") -> ErrorSizes | None:
+        """The errors of new rows, if a formula gives them. Otherwise they are cross-validated."""
+        return None
+
+
+class Selection(Record):
+    """The candidates of an automatic choice, with one entry each."""
+
+    bases: tuple[Basis, ...]
+    estimators: tuple[Estimator, ...]
+    methods: tuple[str, ...]
+    error: Array
+    se: Array
+    votes: Array
+    chosen: int
+
+
+class Fit(Record):
+    """What an estimator found. It holds no predictors."""
+
+    estimator: Estimator
+    """With every tuning value fixed."""
+    reduction: Reduction
+    method: str
+    """The default prediction rule."""
+    steps: tuple[FeatureMap, ...] = ()
+    tuning: Tuning | None = None
+    held_out: HeldOut | None = None
+    selection: Selection | None = None
+    beta: Array | None = None
+    """For a regression on a basis: β in the coordinates of the user's."""
+    basis_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fit beside its rows, from which its rules and its inference are computed."""
+
+    fit: Fit
+    data: Data
+    plan: Plan
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.fit.reduction.scores(self.data.x)
+
+    @property
+    def spreads(self) -> Array:
+        return np.sqrt(self.data.moments(Detail.DIAGONAL).variances)
+
+    def predictor(self, method: str | None = None) -> Predictor:
+        fit = self.fit
+        return Predictor(fit.steps, fit.reduction, fit.estimator.rule(self, method or fit.method))
+
+    def standard_errors(self) -> StandardErrors:
+        if self.fit.selection is not None:
+            raise Unavailable("the fit was selected on these rows. See bootstrap()")
+        return self.fit.estimator.standard_errors(self)
+
+
+def refit_and_predict(
+    estimator: Estimator, methods: Sequence[str | None], fold: Fold
+) -> list[Array | Unavailable]:
+    """One fold under each rule, from the whole fit made again: basis, features and tuning."""
+    fitted, outcomes = None, list[Array | Unavailable]()
+    for method in methods:
+        try:
+            if fitted is None:
+                rows = fold.training
+                require_variation(np.ptp(rows.y) and varying(rows.x).any())
+                estimator.check(rows := rows.with_basis(rows.basis))
+                fitted = estimator.fit(rows, fold.plan)
+            outcomes.append(fitted.predictor(method)(fold.x))
+        except Unavailable as error:
+            outcomes.append(error)
+    return outcomes

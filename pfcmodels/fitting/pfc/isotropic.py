@@ -1,0 +1,32 @@
+"""Δ = σ²I: the paper's model. Γ̂ holds the leading eigenvectors of Σfit."""
+
+import numpy as np
+
+from ...inference.influence import Metric
+from ...numerics.covariance import Covariance, maximum
+from ...numerics.linalg import fitted_axes
+from ...numerics.moments import Detail, Moments
+from ...numerics.record import Array
+from ...prediction.reductions import PFCFit
+from .independent import Independent
+from .likelihood import assemble, isotropic_variance
+
+
+class Isotropic(Independent):
+    name, detail, metric = "isotropic", Detail.TRACE, Metric
+
+    def from_moments(self, m: Moments, ndir: int) -> PFCFit:
+        slopes = m.active.slopes
+        p, total = slopes.shape[1], m.variances.sum()
+        eigenvalues, axes = fitted_axes(slopes)
+        sigma2 = isotropic_variance(total, eigenvalues[:ndir].sum(), p)
+        loadings = np.dot(slopes.T, axes[:, :ndir])
+        delta = Covariance.independent(np.full(p, sigma2))
+        llf = maximum(m.n, p, p * np.log(sigma2))
+        return assemble(m, axes[:, :ndir], loadings, loadings, delta, eigenvalues, llf, 1)
+
+    def pooled(self, variances: Array) -> Array:
+        return np.full(len(variances), variances.mean())
+
+    def eigenvalue_unit(self, variances: Array) -> float:
+        return float(variances[0])

@@ -1,0 +1,74 @@
+"""Descriptions of the arguments that several models share, written once."""
+
+import re
+import textwrap
+from typing import TypeVar
+
+F = TypeVar("F")
+_ROWS = """weights : str or array-like, optional
+    Frequencies: a weight of 2 equals the row twice. A Series is matched by its index."""
+_SHARED = {
+    "arrays": """endog : array-like
+    The response: numbers, or class labels (text, bool or category).
+exog : array-like, data frame, sparse matrix or Dask collection
+    The n × p predictors, with no constant. An array is not copied.""",
+    "formula": """formula : str
+    In R's style, such as "y ~ . - id".
+data : data frame or dict of columns
+    pandas, Polars, Arrow or Dask.""",
+    "array rows": f"""{_ROWS}
+missing : {{"raise", "drop"}}
+    What to do with rows that have missing values.""",
+    "formula rows": f"""{_ROWS}
+subset : array-like, optional
+    A boolean mask, or row labels.
+missing : {{"drop", "raise"}}
+    What to do with rows that have missing values.""",
+    "basis": """basis : Basis, callable or array, optional
+    f(y): from `pfcmodels.basis`, a function of y, or an n × r array. The default is y − ȳ, or
+    an indicator for each class.
+ndir : int or {"aic", "bic", "lrt", "cv"}, optional
+    The dimension d of the reduction, or how to choose it. The default is min(r, p).""",
+    "structure": """\
+structure : {"isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"}
+    The form of Δ. "unstructured" and "envelope" need p ≤ n − r − 1.""",
+    "family": """family : str or mapping, optional
+    "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to family.
+    Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise normal. "ising"
+    is the quadratic exponential model for dependent binary predictors.""",
+    "group ndir": """ndir : int or {"aic", "bic", "lrt", "cv"}, optional
+    The dimension, or how to choose it. The default is one less than the number of groups, or p
+    if that is smaller.""",
+    "slices": """slices : int, optional
+    For a numeric response: how many slices to cut it into. The default is 5, or fewer if the
+    slices would be too small for their covariances.""",
+    "penalty": """penalty : float or sequence, optional
+    One penalty, or several to choose from by CV. By default a grid is made, and extended while
+    the CV error is least at one of its ends.
+standardize : bool
+    Whether the penalty is on the slopes of predictors scaled to variance 1 (divisor n).
+    `params` is always in the data's units.""",
+    "ncomp": """ncomp : int or sequence, optional
+    The number of components, or several to choose from by CV. By default as many are tried as
+    lower the CV error.
+standardize : bool
+    Whether to scale the predictors to variance 1 first.""",
+    "cv": """cv : int, "loo", array-like, splitter or (train, test) pairs
+    A fold count, a fold label for each row, or a scikit-learn splitter.
+rule : {"min", "1se"}
+    The least CV error, or the simplest fit within one standard error of it.
+seed : int, optional
+    For folds, permutations and random starts.""",
+    "n_jobs": """n_jobs : int, optional
+    Threads for the folds. The default is joblib's `parallel_config`, or else every core.""",
+}
+
+
+def documented(target: F) -> F:
+    """Replace each line of the docstring that reads {name} with that shared description."""
+
+    def fill(line: re.Match[str]) -> str:
+        return textwrap.indent(_SHARED[line[2]], line[1])
+
+    target.__doc__ = re.sub(r"(?m)^( *)\{([a-z_ ]+)\}$", fill, target.__doc__ or "")
+    return target

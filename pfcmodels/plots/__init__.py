@@ -1,0 +1,1 @@
+"""The drawing behind the `plot_*` methods. matplotlib is imported when a figure is first made."""

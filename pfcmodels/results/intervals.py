@@ -1,0 +1,73 @@
+"""Predictions with their uncertainty."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from ..inference.intervals import ErrorSizes
+from ..numerics.checks import check_number
+
+
+class _Limits(pd.DataFrame):
+    """Labelled limits that also index as statsmodels' array does: `limits[:, 0]`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.to_numpy()[key] if isinstance(key, tuple) else super().__getitem__(key)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What `get_prediction` returns, as in statsmodels.
+
+    Attributes
+    ----------
+    predicted_mean : Series
+    se_mean : Series
+        NaN where the fit has no valid standard errors.
+    """
+
+    predicted_mean: pd.Series
+    se_mean: pd.Series
+    _df: float
+    _errors: ErrorSizes
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """An interval for each row.
+
+        Parameters
+        ----------
+        obs : bool
+            Whether it is for a new response, rather than for the mean prediction.
+        alpha : float
+            It covers 1 − alpha.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`.
+        """
+        alpha, se, mean = check_alpha(alpha), self.se_mean.to_numpy(), self.predicted_mean
+        half = self._errors.half_width(alpha, se) if obs else stdtrit(self._df, 1 - alpha / 2) * se
+        return _Limits(
+            mean.to_numpy()[:, None] + np.outer(half, [-1, 1]), mean.index, ["lower", "upper"]
+        )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Both intervals, which cover 1 − `alpha`.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `mean_se`, and the `lower` and `upper` ends of `mean_ci` and `obs_ci`.
+        """
+        limits = [self.conf_int(obs, alpha) for obs in (False, True)]
+        ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
+        values = np.column_stack([self.predicted_mean, self.se_mean, *limits])
+        return pd.DataFrame(values, self.predicted_mean.index, ["mean", "mean_se", *ends])
+
+
+def check_alpha(alpha: float) -> float:
+    return check_number("alpha", alpha, 1e-12, 1 - 1e-12)

@@ -1,0 +1,142 @@
+"""The one cross-validation. Shortcuts through Gram matrices and moments sit behind it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from ..data.dataset import Data, features
+from ..numerics.blocks import over_parts, project, take_rows
+from ..numerics.moments import Detail, Moments, merge, part_moments
+from ..numerics.record import Array, Matrix
+from ..numerics.threads import map_threads
+from ..prediction.reductions import PFCFit
+from ..prediction.rules import basis_predictor
+from .curves import Tuning
+from .folds import Folds, Plan
+from .training_sets import Training, trainings
+
+T = TypeVar("T")
+_MAX_SCORED = 10_000
+"""Held-out rows beyond this many add cost and next to no information."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Data
+    """With its feature steps learned from these rows alone."""
+    plan: Plan
+    """For any tuning inside them."""
+    test: Array
+    x: Matrix
+    """The held-out predictors, before any step."""
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    data: Data
+    plan: Plan
+
+    @cached_property
+    def folds(self) -> Folds:
+        cv = self.plan.cv
+        return cv if isinstance(cv, Folds) else Folds.stratified(self.data, cv, self.plan.seed)
+
+    def of(self, data: Data) -> "CrossValidation":
+        """The same folds, for the same rows with another basis or other features."""
+        return CrossValidation(data, replace(self.plan, cv=self.folds))
+
+    def fold(self, k: int) -> Fold:
+        train, test = np.flatnonzero(self.folds.train[:, k]), self.folds.tests[k]
+        raw = self.data.source or self.data
+        training = raw.take(train).prepared(self.data.steps)
+        return Fold(training, self.plan.within(train), test, raw.x[test])
+
+    def map(self, function: Callable[[Fold], T]) -> list[T]:
+        """`function` of each fold, in threads."""
+        self.data.require_in_memory("Cross-validation by refitting")
+        folds, size = range(len(self.folds)), self.data.size
+        return map_threads(lambda k: function(self.fold(k)), folds, self.plan.n_jobs, size)
+
+    def map_compact(self, function: Callable[[Training], T], f: Array, whole: bool) -> list[T]:
+        """`function` of each compact training set; with `whole`, of all rows first."""
+        sets = islice(trainings(self.data, f, self.folds), not whole, None)
+        return map_threads(function, sets, self.plan.n_jobs, self.data.size)
+
+    def moments(self, detail: Detail) -> list[Moments]:
+        """Each fold's training moments; from one pass over x when the folds are a partition."""
+        data, folds = self.data, self.folds
+        masks = folds.test if folds.is_partition else folds.train
+        parts = over_parts(data.x, partial(_masked, detail=detail), data.f, data.weights, masks)
+        merged = [merge([m for m in fold if m is not None]) for fold in zip(*parts, strict=True)]
+        if not folds.is_partition:
+            return merged
+        return [merge(merged[:k] + merged[k + 1 :]) for k in range(len(folds))]
+
+    def loss(self, predicted: Array, test: Array) -> Array:
+        """Mean squared error (the Brier score, for classes) of … × rows × targets predictions."""
+        errors, weights = predicted - self.data.targets[test], self.data.frequencies[test]
+        squares = np.square(errors, out=errors).reshape(*errors.shape[:-2], -1)
+        return squares @ np.repeat(weights, errors.shape[-1]) / weights.sum()
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([self.data.frequencies[test].sum() for test in self.folds.tests])
+
+    def curve(self, name: str, grid: Iterable[float], errors: Iterable[Array]) -> Tuning:
+        """From each fold's mean loss along the grid, weighting folds by size as glmnet does."""
+        shares, losses = self.sizes / self.sizes.sum(), np.array(list(errors))
+        error = shares @ losses
+        with np.errstate(invalid="ignore"):
+            se = np.sqrt(shares @ (losses - error) ** 2 / (len(shares) - 1))
+        return Tuning(name, np.array(grid), error, se, self.plan.rule)
+
+    @cached_property
+    def scored(self) -> Array:
+        """The held-out rows whose predictions are gathered, for links to be learned from."""
+        tested = np.flatnonzero(self.folds.test.any(axis=1))
+        return tested[self.data.responses(tested).spaced_rows(_MAX_SCORED)]
+
+    @cached_property
+    def responses(self) -> Data:
+        return self.data.responses(self.scored)
+
+    def gather(self, pieces: Iterable[Array]) -> Array:
+        """Folds' predictions in the order of `scored`, averaged where a row is held out again."""
+        tested, total = self.folds.test[self.scored], None
+        for mask, piece in zip(tested.T, pieces, strict=True):
+            if total is None:
+                total = np.zeros((*piece.shape[:-2], len(tested), piece.shape[-1]))
+            total[..., mask, :] += piece
+        return total / tested.sum(axis=1)[:, None]
+
+    def scored_losses(self, predictions: Iterable[Array]) -> Array:
+        """Folds × candidates mean losses, from each candidate's predictions for `scored`."""
+        losses = [np.square(own - self.responses.targets).sum(axis=1) for own in predictions]
+        shares = self.folds.test[self.scored].T * self.responses.frequencies
+        return shares @ np.transpose(losses) / np.maximum(shares.sum(axis=1), 1e-300)[:, None]
+
+    def predict_basis(self, fit: Callable[[Data], Sequence[PFCFit]]) -> list[Array]:
+        """Held-out predictions of f by each of the fits that `fit` makes of a training set."""
+        mean = self.data.moments().mean
+
+        def predict(fold: Fold) -> list[Array]:
+            training, x = fold.training, fold.x[np.isin(fold.test, self.scored)]
+            x = features(training.steps, x)
+            maps = [own.directions @ basis_predictor(own, training) for own in fit(training)]
+            return [project(x, mean, coefficients) for coefficients in maps]
+
+        return [self.gather(pieces) for pieces in zip(*self.map(predict), strict=True)]
+
+
+def _masked(
+    x: Matrix, f: Array, weights: Array | None, masks: Array, detail: Detail
+) -> list[Moments | None]:
+    def of(rows: Array) -> Moments:
+        own = None if weights is None else weights[rows]
+        return part_moments(take_rows(x, rows), f[rows], own, detail)
+
+    return [of(rows) if len(rows) else None for rows in map(np.flatnonzero, masks.T)]
