@@ -186,8 +186,15 @@ def compare(
         check_choice("methods", name, METHODS)
     model = PFCModel(read_formula(formula, data, RowOptions(missing, weights, subset)), None)
     rows = model.data.require_in_memory("compare()")
-    outer = CrossValidation(rows, read_plan(model.sample, cv, rule, seed, 1))
+    outer = CrossValidation(rows, read_plan(model.sample, cv, rule, seed, 1), is_outer=True)
     folds = outer.folds
+    for train, test in folds if model.schema.classes else ():
+        if not np.ptp(rows.y[train]):
+            rare = model.endog[test[rows.y[test] != rows.y[train[0]]][0]]
+            raise ValueError(
+                f"All rows of the class {rare!r} fall in one fold, which leaves one class to train "
+                "on. Cross-validation needs that class in at least two rows, or groups."
+            )
     outcomes = run_tasks(partial(_fold, outer, names), range(len(folds)), n_jobs, "folds")
 
     tested, losses, reasons = np.concatenate(folds.tests), {}, {}

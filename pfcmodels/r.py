@@ -14,33 +14,36 @@ _MAX_DELTA = 2000
 """`Deltahat` is left out beyond this many predictors."""
 
 _HELPERS = """
-list(
-  flatten = function(frame) {
+{
+  flatten <- function(frame) {
     if (is.matrix(frame)) frame <- as.data.frame(unclass(frame), optional = FALSE)
     if (!is.data.frame(frame)) stop("not a data frame")
     pieces <- Map(function(column, name) {
-      if (length(dim(column)) != 2) return(setNames(list(column), name))
+      if (length(dim(column)) != 2) return(stats::setNames(list(column), name))
       inner <- if (is.null(colnames(column))) seq_len(ncol(column)) else colnames(column)
       labels <- paste(name, inner, sep = ".")
       if (ncol(column) == 1 && is.null(colnames(column))) labels <- name
-      setNames(lapply(seq_along(labels), function(k) column[, k, drop = TRUE]), labels)
+      stats::setNames(lapply(seq_along(labels), function(k) column[, k, drop = TRUE]), labels)
     }, as.list(frame), names(frame))
     rows <- if (.row_names_info(frame) > 0) row.names(frame) else character()
     list(do.call(c, unname(pieces)), rows)
-  },
-  describe = function(column) {
+  }
+  describe <- function(column) {
     if (inherits(column, "POSIXlt")) column <- as.POSIXct(column)
+    if (is.factor(column) && anyNA(levels(column))) {
+      levels(column)[is.na(levels(column))] <- "<NA>"
+    }
     kind <- if (is.ordered(column)) "ordered" else if (is.factor(column)) "factor"
       else if (inherits(column, "Date")) "date" else if (inherits(column, "POSIXct")) "time"
       else typeof(column)
     values <- if (kind %in% c("character", "list", "complex", "raw")) enc2utf8(as.character(column))
       else as.double(unclass(column))
     list(kind, values, as.double(is.na(column)), enc2utf8(as.character(levels(column))))
-  },
-  finish = function(fields) {
+  }
+  finish <- function(fields) {
     predictors <- function(newdata) {
       wanted <- names(fields$Muhat)
-      if (is.data.frame(newdata)) newdata <- do.call(data.frame, c(newdata, check.names = FALSE))
+      if (is.data.frame(newdata)) newdata <- list2DF(flatten(newdata)[[1]])
       if (is.null(dim(newdata))) newdata <- t(newdata)
       if (!is.null(colnames(newdata))) {
         absent <- setdiff(wanted, colnames(newdata))
@@ -58,7 +61,8 @@ list(
     registerS3method("predict", "pfcmodels", method, envir = asNamespace("stats"))
     structure(fields, class = "pfcmodels")
   }
-)
+  list(flatten = flatten, describe = describe, finish = finish)
+}
 """
 
 
@@ -81,8 +85,13 @@ def robjects() -> Any:
 
 @cache
 def _helper(name: str) -> Any:
+    # In an environment of their own, where no variable of the user's hides a function of R's.
     with robjects().default_converter.context():
-        return robjects().r(_HELPERS).rx2(name)
+        return (
+            robjects()
+            .r(f"base::local({_HELPERS}, base::new.env(parent = base::baseenv()))")
+            .rx2(name)
+        )
 
 
 def from_r(frame: Any) -> pd.DataFrame:
@@ -102,7 +111,7 @@ def from_r(frame: Any) -> pd.DataFrame:
     r = robjects()
     with r.default_converter.context():
         if not isinstance(frame, r.rinterface.Sexp) or not {"data.frame", "matrix"} & set(
-            r.r["class"](frame)
+            r.baseenv["class"](frame)
         ):
             raise TypeError(
                 f"from_r needs an R data frame, such as rpy2.robjects.r['iris'], "
@@ -145,10 +154,10 @@ def as_r(value: Any) -> Any:
     vector = r.FloatVector(array.ravel(order="F"))
     labels = [r.StrVector(list(map(str, axis))) for axis in getattr(value, "axes", ())]
     if array.ndim == 2:
-        return r.r["matrix"](
-            vector, *array.shape, dimnames=r.r["list"](*labels) if labels else r.NULL
+        return r.baseenv["matrix"](
+            vector, *array.shape, dimnames=r.baseenv["list"](*labels) if labels else r.NULL
         )
-    return r.r["setNames"](vector, *labels) if labels else vector
+    return r.baseenv["names<-"](vector, *labels) if labels else vector
 
 
 def to_r(results: Results) -> Any:

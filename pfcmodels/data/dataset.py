@@ -6,12 +6,15 @@ from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..numerics.blocks import Partitioned, take_rows
 from ..numerics.checks import needs_memory
 from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array, Matrix, Record
 from .bases import Basis, Given, whiten
+from .copies import are_coincidences, copies
 from .responses import Response
 
 _FEW_COLUMNS = 250
@@ -45,10 +48,17 @@ class Data:
     f: Array
     """The whitened basis; no columns for a model that has none."""
     weights: Array | None
+    """Each row's count times its sampling weight. They add up to the number of observations."""
     response: Response
     basis: Basis | None = None
     triangle: Array = field(default_factory=lambda: np.empty((0, 0)))
     """The centred basis, in the user's coordinates, is f @ triangle."""
+    counts: Array | None = None
+    """How many observations each row stands for."""
+    groups: Array | None = None
+    """Codes from 0 for rows that are not independent."""
+    covariates: Array | None = None
+    """Centred and whitened. x and f are what is left after a regression on them."""
     steps: tuple[FeatureMap, ...] = ()
     source: "Data | None" = None
     """The rows before the steps, if there are any."""
@@ -82,6 +92,35 @@ class Data:
     @cached_property
     def targets(self) -> Array:
         return self.response.targets(self.y)
+
+    @cached_property
+    def units(self) -> Array | None:
+        """Codes from 0 for rows that must be held out together: groups, and copies of a row."""
+        raw = self.source or self
+        return _joined(self.groups, None if raw._are_tallies else raw._copies)
+
+    @cached_property
+    def _copies(self) -> Array | None:
+        return None if self.x is None else copies(self.x, self.y)
+
+    @cached_property
+    def _are_tallies(self) -> bool:
+        """Whether equal rows, or a row's count, are separate observations that happen to agree."""
+        if self.x is None or (self._copies is None and self.counts is None):
+            return False
+        codes = np.arange(len(self.y)) if self._copies is None else self._copies
+        counts = np.ones(len(codes)) if self.counts is None else self.counts
+        return are_coincidences(self.x, self.y, codes, counts)
+
+    @cached_property
+    def effective_n(self) -> float:
+        """Kish's (Σw)²/Σw² over the units: how many independent rows the data are worth."""
+        weights = self.frequencies
+        if self.units is not None:
+            weights = np.bincount(self.units, weights)
+        elif self.counts is not None and (self.source or self)._are_tallies:
+            return float(self.n**2 / (weights @ (weights / self.counts)))
+        return float(self.n**2 / (weights @ weights))
 
     @cached_property
     def _known_moments(self) -> dict[Detail, Moments]:
@@ -119,14 +158,20 @@ class Data:
 
     def take(self, rows: Array) -> "Data":
         """These rows as they are: nothing is learned again."""
-        return replace(self.responses(rows), x=take_rows(self.x, rows))
+        return self._rows(rows, take_rows(self.x, rows), self.groups)
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""
-        weights = None if self.weights is None else self.weights[rows]
-        return Data(
-            None, self.y[rows], self.f[rows], weights, self.response, self.basis, self.triangle
+        return self._rows(rows, None, self.units)
+
+    def _rows(self, rows: Array, x: Matrix, groups: Array | None) -> "Data":
+        weights, counts, groups, covariates = (
+            None if own is None else own[rows]
+            for own in (self.weights, self.counts, groups, self.covariates)
         )
+        groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        y, f, kept = self.y[rows], self.f[rows], (self.response, self.basis, self.triangle)
+        return Data(x, y, f, weights, *kept, counts, groups, covariates)
 
     def spaced_rows(self, most: int) -> Array:
         """All rows, or about `most` of them evenly spaced in y, with every class present."""
@@ -137,7 +182,27 @@ class Data:
         firsts = np.unique(self.y, return_index=True)[1] if self.response.is_discrete else spaced
         return np.union1d(spaced, firsts)
 
-    def with_counts(self, counts: Array) -> "Data":
-        """The data with each row repeated `counts` times, and its steps learned again."""
-        rows = np.flatnonzero(counts)
-        return replace(self.source or self, weights=counts * 1.0).take(rows).prepared(self.steps)
+    def resampled(self, rng: np.random.Generator) -> "Data":
+        """A bootstrap sample of whole groups, or else of observations, with its steps learned."""
+        raw, n = self.source or self, len(self.y)
+        times: Array
+        if self.groups is not None:
+            count = self.groups.max() + 1
+            times = np.bincount(rng.integers(count, size=count), minlength=count)[self.groups]
+        elif self.counts is None:
+            times = np.bincount(rng.integers(n, size=n), minlength=n)
+        else:
+            times = rng.multinomial(round(self.n), self.counts / self.counts.sum()) / self.counts
+        rows = replace(raw, weights=self.frequencies * times).take(np.flatnonzero(times))
+        return rows.prepared(self.steps)
+
+
+def _joined(a: Array | None, b: Array | None) -> Array | None:
+    """Codes for the sets of rows that either labelling connects."""
+    if a is None or b is None:
+        return b if a is None else a
+    size = a.max() + b.max() + 2
+    links = sparse.coo_array((np.ones(len(a)), (a, a.max() + 1 + b)), (size, size))
+    joined = connected_components(links, directed=False)[1][a]
+    # Equal rows that chain most groups together are coincidences.
+    return joined if 2 * joined.max() > a.max() else a

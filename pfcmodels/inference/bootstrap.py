@@ -65,18 +65,10 @@ def _batch(
     outcomes: list[tuple[Array, Array, Array] | Unavailable] = []
     with one_blas_thread():
         for seed in seeds:
-            counts = _counts(data, np.random.default_rng(seed))
             try:
-                fit = refit(data.with_counts(counts))
+                fit = refit(data.resampled(np.random.default_rng(seed)))
             except Unavailable as error:
                 outcomes.append(error)
                 continue
             outcomes.append((fit.gamma, fit.directions, fit.kept))
     return outcomes
-
-
-def _counts(data: Data, rng: np.random.Generator) -> Array:
-    n = len(data.y)
-    if data.weights is None:
-        return np.bincount(rng.integers(n, size=n), minlength=n)
-    return rng.multinomial(round(data.n), data.weights / data.n)

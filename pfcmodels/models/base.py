@@ -33,6 +33,9 @@ from .docs import documented
 
 R = TypeVar("R", bound=Results)
 
+_SPREADS = 1e-60, 1e60
+"""Beyond these, the fourth powers in some fits and tests leave the range of a float."""
+
 
 class Model(Saveable, StatsmodelsModel):
     """The base of all models. It skips statsmodels' data handling, which copies and ranks X.
@@ -109,7 +112,14 @@ class Model(Saveable, StatsmodelsModel):
         sample, given = self.sample, self.sample.basis_columns
         f = np.empty((len(sample.y), 0)) if given is None else given
         rows = Data(
-            sample.x, sample.y, f, sample.weights, self.schema.kind, None, np.eye(f.shape[1])
+            sample.x,
+            sample.y,
+            f,
+            sample.weights,
+            self.schema.kind,
+            None,
+            np.eye(f.shape[1]),
+            sample.weights,
         )
         self._witness = _witness(sample)
         return rows.with_basis(None if isinstance(self.basis, Cases) else self.basis)
@@ -227,6 +237,7 @@ class Model(Saveable, StatsmodelsModel):
             )
         with self.naming():
             self._estimator.check(data)
+            _require_scale(data)
         if not data.p:
             raise ValueError("Every predictor is constant. Give at least one that varies.")
 
@@ -249,3 +260,16 @@ def _witness(sample: Sample) -> bytes:
     if sample.schema.encoder or isinstance(x, DaskRows):
         return b""
     return (x.data[:1000] if sparse.issparse(x) else x[[0, -1], :1000]).tobytes() + b"."
+
+
+def _require_scale(data: Data) -> None:
+    m, (low, high) = data.moments(), _SPREADS
+    remedy = f"Rescale it to a spread between {low:g} and {high:g}."
+    if not low < np.ptp(data.y) < high:
+        raise ValueError(f"The response {data.response.name!r} is too large or too small. {remedy}")
+    if m.variances.sum() > high**2 or (m.varies & (np.abs(m.mean) < low)).any():
+        spreads = np.sqrt(data.moments(Detail.DIAGONAL).variances)
+        if (extreme := m.varies & ((spreads < low) | (spreads > high))).any():
+            raise ColumnError(
+                f"Predictor {{column}} is too large or too small. {remedy}", extreme.argmax()
+            )

@@ -80,18 +80,37 @@ def shift_sparse(x: Matrix, centre: Array) -> tuple[Matrix, Array]:
     return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape), shift
 
 
-def varying(x: Matrix) -> Array:
+def differ(a: Array, b: Array, offset: Array | float = 0.0) -> Array:
+    """Whether a and b, which were `offset` larger, differ by more than rounding error."""
+    if b.dtype.kind != "f":
+        return a != b
+    # A sum of a thousand proportions misses 1 by a few units in the last place.
+    slack = np.finfo(b.dtype).eps * (32 if b.itemsize >= 8 else 2)
+    with np.errstate(invalid="ignore"):
+        return ~(np.abs(a - b) <= slack * (np.abs(b) + offset))
+
+
+def varying(x: Matrix, offset: Array | None = None) -> Array:
     """Which columns hold more than one value. Most are settled by a few rows."""
     if sparse.issparse(x):
-        return (x.max(axis=0).toarray() != x.min(axis=0).toarray()).ravel()
-    varies = x[0] != x[-1]
+        return differ(x.max(axis=0).toarray(), x.min(axis=0).toarray()).ravel()
+    varies = differ(x[-1], x[0], 0.0 if offset is None else offset)
     start = 1
     while start < len(x) and not varies.all():
-        unsettled = np.flatnonzero(~varies)
-        stop = start + min(8 * start, max(16 * TILE // len(unsettled), 1))
-        varies[unsettled] = (x[start:stop, unsettled] != x[0, unsettled]).any(axis=0)
-        start = stop
+        own = np.flatnonzero(~varies)
+        stop = start + min(8 * start, max(16 * TILE // len(own), 1))
+        gaps = differ(x[start:stop, own], x[0, own], 0.0 if offset is None else offset[own])
+        varies[own], start = gaps.any(axis=0), stop
     return varies
+
+
+def gather(x: Matrix, rows: Array | slice, columns: Array | slice = slice(None)) -> Array:
+    """Those rows, in their own order, and those columns, as a dense array in this process."""
+    if not isinstance(x, Partitioned):
+        return dense(x[rows][:, columns] if isinstance(columns, slice) else x[:, columns][rows])
+    wanted = np.zeros(x.shape[0], bool)
+    wanted[rows] = True
+    return np.vstack(x.map(lambda part, own: gather(part, np.flatnonzero(own), columns), wanted))
 
 
 def project(x: Matrix, centre: Array, directions: Array) -> Array:

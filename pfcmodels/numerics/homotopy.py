@@ -6,6 +6,7 @@ matrix. Between two penalties only predictors near the boundary are watched; all
 arrival, and the stretch is walked again if one was missed.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,17 @@ from numba import njit
 
 from .record import Array
 
-compiled: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+def compiled(function: Callable[..., Any]) -> Any:
+    options: dict[str, Any] = {
+        "nogil": True,
+        "fastmath": {"reassoc", "contract"},
+        "error_model": "numpy",
+    }
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba found no folder that it may write to.
+        return njit(**options)(function)
 
 
 @compiled
@@ -170,11 +181,15 @@ def _polish(
 
 
 @compiled
-def lasso_path(z: Array, y: Array, penalties: Array) -> tuple[Array, bool]:
-    """Coefficients (penalties × p) for descending penalties. z is p × m: a row per predictor."""
+def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
+    """Fill `path` (penalties × p, zeros) for descending penalties. z has a row per predictor.
+
+    It returns whether it finished, and no array: Numba runs Python to wrap one, and there a
+    pending Ctrl-C becomes a SystemError.
+    """
     p, m = z.shape
     size = min(p, m)
-    path, lower = np.zeros((len(penalties), p)), np.zeros((size, size))
+    lower = np.zeros((size, size))
     active, signs, beta = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
     correlation, lengths = np.empty(p), np.empty(p)
     for j in range(p):
@@ -200,7 +215,7 @@ def lasso_path(z: Array, y: Array, penalties: Array) -> tuple[Array, bool]:
                 z, lower, active, signs, beta, k, watched, correlation.copy(), penalty, target
             )
             if k < 0:
-                return path, False
+                return False
             residual = _polish(z, y, lower, active, signs, beta, k, target)
             length = np.sqrt(_dot(residual, residual, m)) + 1e-300
             unit, arrived, missed = (residual / length).astype(np.float32), np.empty(p), False
@@ -221,4 +236,4 @@ def lasso_path(z: Array, y: Array, penalties: Array) -> tuple[Array, bool]:
         correlation, penalty = arrived, target
         for i in range(k):
             path[g, active[i]] = beta[i] if signs[i] * beta[i] > 0 else 0.0
-    return path, True
+    return True

@@ -12,6 +12,7 @@ from .blocks import (
     TILE,
     blas_ready,
     centred_blocks,
+    differ,
     over_parts,
     shift_sparse,
     shifted_tiles,
@@ -122,7 +123,8 @@ def merge(parts: Sequence[Moments]) -> Moments:
         cross=sum((part.cross for part in parts), between_f.T @ between),
         gram_f=sum((part.gram_f for part in parts), between_f.T @ between_f),
         spread=spread,
-        varies=np.any([part.varies for part in parts], axis=0) | gaps.any(axis=0),
+        varies=np.any([part.varies for part in parts], axis=0)
+        | differ(gaps + first.mean, first.mean).any(axis=0),
     )
 
 

@@ -1,5 +1,6 @@
 """Independent tasks, in parallel if asked, with a progress bar once they run long."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -14,7 +15,6 @@ def run_tasks(
 ) -> list[T]:
     """`function` of each task, in order. `n_jobs` is joblib's, and so is the back end."""
     from joblib import Parallel, delayed, effective_n_jobs
-    from tqdm import tqdm
 
     results: Iterable[T] = map(function, tasks)
     if effective_n_jobs(n_jobs) > 1:
@@ -23,7 +23,7 @@ def run_tasks(
         streams = get_active_backend()[0].supports_return_generator
         parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
         results = parallel(delayed(function)(task) for task in tasks)
-    return list(tqdm(results, label, total=len(tasks), delay=3, leave=False))
+    return list(_progress(label, results, len(tasks)))
 
 
 def map_threads(
@@ -34,13 +34,14 @@ def map_threads(
     `size` counts the numbers in the data; small problems are not worth a thread.
     """
     from joblib import effective_n_jobs
-    from tqdm import tqdm
+    from joblib.parallel import get_active_backend
 
-    if size <= 20_000:
+    n_jobs = n_jobs or get_active_backend()[1]
+    if size <= 20_000 and (n_jobs or 1) == 1:
         with one_blas_thread():
             return list(map(function, tasks))
     # Each worker holds a copy of its training set.
-    workers = min(effective_n_jobs(-1 if n_jobs is None else n_jobs), max(200_000_000 // size, 1))
+    workers = min(effective_n_jobs(n_jobs or -1), max(200_000_000 // size, 1))
     remaining, turn, results = enumerate(tasks), Lock(), {}
 
     def work() -> None:
@@ -54,7 +55,7 @@ def map_threads(
 
     with (
         one_blas_thread(),
-        tqdm(desc="folds", delay=3, leave=False) as bar,
+        _progress("folds") as bar,
         ThreadPoolExecutor(workers) as pool,
     ):
         helpers = [pool.submit(work) for _ in range(workers - 1)]
@@ -65,6 +66,14 @@ def map_threads(
         for helper in helpers:
             helper.result()
     return [results[position] for position in range(len(results))]
+
+
+def _progress(label: str, items: Iterable[T] | None = None, total: int | None = None) -> Any:
+    from tqdm import tqdm
+
+    # A program without a console has no stream. Otherwise TQDM_DISABLE decides.
+    hidden = {} if sys.stderr else {"disable": True}
+    return tqdm(items, label, total, delay=3, leave=False, **hidden)
 
 
 class _OneBlasThread:

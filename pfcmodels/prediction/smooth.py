@@ -6,12 +6,13 @@ evidence of curvature the link is the linear rule.
 """
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from ..data.dataset import Data
 from ..data.responses import Simplex, SoftRange
 from ..numerics.blocks import spans
-from ..numerics.linalg import softmax, weighted_cross, weighted_mean
+from ..numerics.linalg import reciprocal, softmax, weighted_cross, weighted_mean
 from ..numerics.record import Array
 from .rules import Rule
 
@@ -50,7 +51,7 @@ def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[R
     For classes, `prior` gives probabilities and the correction is to those. Nothing may be
     refitted to leave-one-out predictions: each holds a faint trace of its own row's response.
     """
-    n, shares = data.n, data.frequencies / data.n
+    n, shares = data.effective_n, data.frequencies / data.n
     centre = shares @ scores
     remoteness = np.square((scores - centre) @ frame).sum(axis=1)
     if not remoteness.any():
@@ -101,7 +102,11 @@ def _averaged_ridge(
     features: Array, residuals: Array, precision: Array, data: Data
 ) -> tuple[Array, Array]:
     """Ridge coefficients and leave-one-out errors, averaged over penalties by their evidence."""
-    n, outputs, weights = data.n, max(residuals.shape[1] - 1, 1), data.frequencies * precision
+    n, outputs, weights = (
+        data.effective_n,
+        max(residuals.shape[1] - 1, 1),
+        data.frequencies * precision,
+    )
     values, vectors = np.linalg.eigh(weighted_cross(features, features, weights))
     values, rotated = values.clip(0), features @ vectors
     along = weighted_cross(rotated, residuals, weights)
@@ -111,13 +116,31 @@ def _averaged_ridge(
     deviance = (n - 1) * np.log(left) + np.log1p(values / _PENALTIES[:, None]).sum(axis=1)
     evidence = softmax(-outputs * deviance / 2)
     errors = np.zeros(residuals.shape)
-    one_row = np.minimum(data.frequencies, 1) * precision / n
+    design, shares = np.hstack([np.ones((len(rotated), 1)), rotated]), weights / weights.sum()
     for k in np.flatnonzero(evidence > 1e-9):
-        kept = np.maximum(1 - (1 + np.square(rotated) @ inverse[k]) * one_row, 1e-9)
-        errors += (residuals - rotated @ (along * inverse[k, :, None])) * (evidence[k] / kept)[
-            :, None
-        ]
+        own = residuals - rotated @ (along * inverse[k, :, None])
+        errors += evidence[k] * _left_out(
+            own, design, np.append(1, inverse[k]), shares, data.groups
+        )
     return vectors @ (along * (evidence @ inverse)[:, None]), errors
+
+
+def _left_out(
+    residuals: Array, design: Array, inverse: Array, shares: Array, groups: Array | None
+) -> Array:
+    """The errors when a row's whole weight, or its whole group, is left out: (I − H)⁻¹r.
+
+    H = Z·diag(inverse)·Z′·diag(shares) is a group's block of the hat matrix. Its inverse is taken
+    as I + H/(1 − ρ), with ρ = r′H²r/r′Hr, which is exact for one row and for replicates.
+    """
+    if groups is None:
+        return residuals / np.maximum(1 - np.square(design) @ inverse * shares, 1e-9)[:, None]
+    summed, errors = sparse.csr_array((shares, (groups, np.arange(len(groups))))), residuals.copy()
+    for own in errors.T:
+        pull = ((summed @ (design * own[:, None]))[groups] * design) @ inverse
+        rho = summed @ pull**2 * reciprocal(summed @ (own * pull))
+        own += pull / np.maximum(1 - rho, 1e-9)[groups]
+    return errors
 
 
 def _kernel(a: Array, b: Array) -> Array:

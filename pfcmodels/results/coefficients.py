@@ -164,7 +164,7 @@ class CoefficientResults(Results):
             known["linear"] = formula
             return failures
         data = self.model.data.require_in_memory("get_prediction")
-        cv = CrossValidation(data, self._plan)
+        cv = CrossValidation(data, self._plan, is_outer=True)
         work = partial(_fold_predictions, self._request, methods, cv)
         folds = run_tasks(work, range(len(cv.folds)), None, "folds")
         rows = np.concatenate(cv.folds.tests)

@@ -37,10 +37,14 @@ class Folds(Record):
 
     @classmethod
     def stratified(cls, data: Data, count: int, seed: int | None) -> "Folds":
-        """Deal each run of `count` neighbours in y to different folds, at random."""
-        y, rng = data.y, np.random.default_rng(seed)
+        """Deal each run of `count` neighbours in y to different folds at random, by whole units."""
+        y, units, rng = data.y, data.units, np.random.default_rng(seed)
         if len(y) < 4:
             raise Unavailable(f"Cross-validation needs at least 4 rows, not {len(y)}.")
+        if units is not None:
+            # Taken about one of its own values, the mean of equal values is exact.
+            own = y[np.unique(units, return_index=True)[1]]
+            y = own + np.bincount(units, y - own[units]) / np.bincount(units)
         count = min(count, len(y))
         shuffled = rng.permutation(len(y))
         order = np.argsort(y)
@@ -55,7 +59,7 @@ class Folds(Record):
             dealt = np.arange(len(y)) % count
         codes = np.empty(len(y), np.int32)
         codes[order] = dealt
-        return cls.from_labels(codes)
+        return cls.from_labels(codes if units is None else codes[units])
 
     def __len__(self) -> int:
         return self.test.shape[1]
@@ -78,10 +82,23 @@ class Folds(Record):
             np.count_nonzero(self.test) == len(self.test)
         )
 
-    def sizes(self, weights: Array | None) -> Array:
-        return np.array(
-            [len(test) if weights is None else weights[test].sum() for test in self.tests]
-        )
+    def covering(self, data: Data) -> "Folds":
+        """These folds, with a response that one of them would never have seen also trained on.
+
+        Otherwise a class of one row is always missed, and tuning learns not to predict it.
+        """
+        y, train = data.y, self.train
+        for k, test in enumerate(self.tests):
+            if data.response.is_discrete:
+                unseen = np.bincount(y, train[:, k])[y[test]] == 0
+            else:
+                seen = y[:64][train[:64, k]]
+                seen = seen if len(seen) and np.ptp(seen) else y[train[:, k]]
+                unseen = (y[test] != seen[0]) & (np.ptp(seen) == 0)
+            if unseen.any():
+                train = train.copy(order="K")
+                train[test[unseen], k] = True
+        return self if train is self.train else Folds(train, self.test)
 
 
 DEFAULT_FOLDS = 10

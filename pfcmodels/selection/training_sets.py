@@ -7,7 +7,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.blocks import dense, varying
+from ..numerics.blocks import gather, varying
 from ..numerics.checks import require_memory
 from ..numerics.linalg import (
     column_squares,
@@ -30,7 +30,9 @@ class Training:
     compact: Callable[[], tuple[Array, Array]]
     gram_f: Array
     mean_f: Array
-    n: float
+    share: float
+    """Of the weight of all the rows, in `data`."""
+    data: Data
     test: Array
     test_x: Array
     """The held-out rows less the mean of all rows."""
@@ -50,6 +52,11 @@ class Training:
     @property
     def f(self) -> Array:
         return self._rows[1]
+
+    @property
+    def n(self) -> float:
+        """How many independent rows it is worth."""
+        return self.share * self.data.effective_n
 
     @cached_property
     def variances(self) -> Array:
@@ -71,11 +78,13 @@ def dense_matrix(data: Data) -> Array:
         f"This fit works on dense copies of the {n:,} × {p:,} predictors and",
         'PFC with structure="isotropic" or "diagonal" makes no copy.',
     )
-    return dense(data.x)
+    return gather(data.x, slice(None))
 
 
 def centred_matrix(data: Data) -> Array:
-    return np.subtract(dense_matrix(data), data.moments().mean, order="C")
+    x = np.subtract(dense_matrix(data), data.moments().mean, order="C")
+    x[:, ~data.moments().varies] = 0.0
+    return x
 
 
 def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
@@ -95,7 +104,7 @@ def whole_training(data: Data, f: Array) -> Training:
 
 def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Training:
     weights, rows = data.frequencies[train], x[train]
-    constant = ~varying(rows)
+    constant = ~varying(rows, np.abs(data.moments().mean))
     offset, mean_f = weighted_mean(rows, weights), weighted_mean(f[train], weights)
     roots = np.sqrt(weights / weights.sum())[:, None]
     rows -= offset
@@ -109,7 +118,9 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
             triangle = np.asarray(np.linalg.qr(np.hstack([rows, columns]), mode="r"))
             compact = triangle[:p, :p], triangle[:p, p:]
         rows, columns = compact
-    return Training(lambda: (rows, columns), gram_f, mean_f, weights.sum(), test, x[test], offset)
+    return Training(
+        lambda: (rows, columns), gram_f, mean_f, weights.sum() / data.n, data, test, x[test], offset
+    )
 
 
 def _compact(gram: Array, cross: Array, constant: Array) -> tuple[Array, Array] | None:
@@ -130,6 +141,7 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
     order = np.concatenate(tests)
     x = dense_matrix(data).take(order, axis=0).astype(float, copy=False)
     x -= data.moments().mean
+    x[:, constant] = 0.0
     blocks = np.split(x, np.cumsum([len(test) for test in tests[:-1]]))
 
     def products(test: Array, block: Array) -> tuple[Array, Array, Array]:
@@ -170,7 +182,7 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
         if k == 0:
             is_accurate = _compact(gram, cross, constant) is not None
         rows, known = partial(compact, gram, cross, test), (gram, cross) if is_accurate else None
-        yield Training(rows, gram_f, level + move, n, test, block, offset, known)
+        yield Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, known)
 
 
 def residual_rows(training: Training, r: int) -> Array:

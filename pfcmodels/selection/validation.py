@@ -39,11 +39,14 @@ class Fold:
 class CrossValidation:
     data: Data
     plan: Plan
+    is_outer: bool = False
+    """Whether it measures a whole fit's error, rather than tunes one."""
 
     @cached_property
     def folds(self) -> Folds:
         cv = self.plan.cv
-        return cv if isinstance(cv, Folds) else Folds.stratified(self.data, cv, self.plan.seed)
+        folds = cv if isinstance(cv, Folds) else Folds.stratified(self.data, cv, self.plan.seed)
+        return folds if self.is_outer else folds.covering(self.data)
 
     def of(self, data: Data) -> "CrossValidation":
         """The same folds, for the same rows with another basis or other features."""
@@ -98,6 +101,8 @@ class CrossValidation:
     def scored(self) -> Array:
         """The held-out rows whose predictions are gathered, for links to be learned from."""
         tested = np.flatnonzero(self.folds.test.any(axis=1))
+        if len(tested) <= _MAX_SCORED:
+            return tested
         return tested[self.data.responses(tested).spaced_rows(_MAX_SCORED)]
 
     @cached_property

@@ -87,8 +87,8 @@ class Lasso(Penalised):
         from ...numerics.homotopy import lasso_path as follow
 
         z = np.multiply(training.x.T, scale[:, None], order="C")
-        path, finished = follow(z, np.ascontiguousarray(training.f[:, 0]), penalties)
-        if not finished:
+        path = np.zeros((len(penalties), len(z)))
+        if not follow(z, np.ascontiguousarray(training.f[:, 0]), penalties, path):
             raise Unavailable(
                 f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
                 "predictors this collinear. Pass larger penalties."

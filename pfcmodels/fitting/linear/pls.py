@@ -171,7 +171,9 @@ def _wide(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     if standardize:
         for k, own in enumerate(members):
             block = x[own] - shares[k] @ x
-            scale[k] = reciprocal(np.sqrt(shares[k, own] @ block**2) * varying(block))
+            scale[k] = reciprocal(
+                np.sqrt(shares[k, own] @ block**2) * varying(x[own], np.abs(data.moments().mean))
+            )
 
     def times_covariance(vectors: Array) -> tuple[Array, Array]:
         scores = vectors @ x.T

@@ -16,7 +16,7 @@ from ...data.bases import Basis, Linear, Polynomial, Spline
 from ...data.dataset import Data
 from ...data.responses import Classes, Numbers, Response
 from ...numerics.checks import Unavailable
-from ...numerics.linalg import softmax, weighted_cross
+from ...numerics.linalg import softmax, weighted_cross, weighted_mean
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
 from ...prediction.links import HeldOut, on_basis
@@ -57,7 +57,7 @@ class _Search:
                 wider = data.with_basis(basis)
             except Unavailable:
                 return  # The response has too few values for this basis, and for the wider ones.
-            if k and 4 * wider.f.shape[1] > data.n:
+            if k and 4 * wider.f.shape[1] > data.effective_n:
                 return
             yield wider
 
@@ -67,7 +67,7 @@ class _Search:
 
     def ndirs(self, most: int) -> Sequence[int]:
         """A link in more dimensions than these would have too few rows to learn from."""
-        return range(1, min(most, 3 if self.cv.data.n < 500 else 4) + 1)
+        return range(1, min(most, 3 if self.cv.data.effective_n < 500 else 4) + 1)
 
     def best_penalties(self, path: ShrunkPath, ndir: int) -> Array:
         """For each dimension up to `ndir`, the position on the path that predicts best."""
@@ -177,10 +177,10 @@ class Automatic(Estimator):
 
 def _vote(curve: Tuning, predictions: Array, complexity: Array, rows: Data) -> tuple[Array, int]:
     """Each candidate's vote, and the position of the one that is nearest to the consensus."""
-    deviance = rows.n * np.log(curve.error + 1e-300) + _COMPLEXITY * complexity
+    deviance = rows.effective_n * np.log(curve.error + 1e-300) + _COMPLEXITY * complexity
     votes = softmax(-deviance / _TEMPERATURE)
     gaps = np.square(predictions - np.tensordot(votes, predictions, 1)).sum(axis=2)
-    distance = gaps @ rows.frequencies / (curve.error.min() + 1e-300)
+    distance = rows.effective_n * weighted_mean(gaps.T, rows.weights) / (curve.error.min() + 1e-300)
     index = int((distance + _COMPLEXITY * complexity / 2).argmin())
     if curve.rule == "1se":
         limit = max((curve.error + curve.se)[curve.error.argmin()], curve.error[index])

@@ -26,23 +26,24 @@ class Bayes(Sparse):
         The residuals show that without overfitting, since they are independent of the slopes. Where
         they do, predictions use the noise that was observed.
         """
-        fit = _posterior_fit(m, ndir, self.plain)
-        df = max(data.n - data.f.shape[1] - 1, 1.0)
-        observed = regress_on_basis(fit.scores(data.x), data)[1] * data.n / df
+        fit = _posterior_fit(m, ndir, self.plain, n := data.effective_n)
+        df = max(n - data.f.shape[1] - 1, 1.0)
+        observed = regress_on_basis(fit.scores(data.x), data)[1] * n / df
         white = whitener(fit.score_noise)
         excess = np.linalg.eigvalsh(white.T @ observed @ white).max(initial=0)
         # A test at the 0.1% level, shared among the d² entries, so that the model's noise stands.
         return replace(fit, noise=observed) if excess > chdtri(df, 1e-3 / ndir**2) / df else fit
 
 
-def _posterior_fit(m: Moments, ndir: int, plain: Independent) -> PFCFit:
+def _posterior_fit(m: Moments, ndir: int, plain: Independent, n: float) -> PFCFit:
+    """n is how many independent rows the moments are worth."""
     slopes, total = m.active.slopes, m.active.variances
     r, p = slopes.shape
-    df = max(m.n - r - 1, 1.0)
+    df = max(n - r - 1, 1.0)
     residual = np.maximum(total - column_squares(slopes), 1e-12 * total)
-    noise = plain.pooled(residual) * m.n / df
+    noise = plain.pooled(residual) * n / df
     axes = fitted_axes(slopes / np.sqrt(noise))[1][:, :ndir]
-    raw, error = slopes.T @ axes, np.sqrt(noise / m.n)
+    raw, error = slopes.T @ axes, np.sqrt(noise / n)
     variances = plain.pooled(np.maximum(total - np.square(raw).sum(axis=1), residual))
     loadings, inactive = np.empty((p, ndir)), np.ones(p)
     for k in range(ndir):

@@ -9,13 +9,16 @@ import numpy as np
 
 from ...data.dataset import Data
 from ...numerics.checks import Unavailable, check_number
-from ...numerics.covariance import Covariance
+from ...numerics.covariance import LOG_2PI, Covariance
+from ...numerics.linalg import descending_eigh, embed
 from ...numerics.moments import Moments
 from ...prediction.reductions import PFCFit
+from ...prediction.rules import Rule, least_squares_rule
 from ...selection.training_sets import residual_rows, whole_training
 from ...selection.validation import CrossValidation
+from ..estimator import Fitted
 from .base import Candidate, Tuned
-from .likelihood import given_covariance
+from .likelihood import assemble
 from .shrunk_path import PENALTIES, ShrunkPath, scalings, shrunk_paths, with_response
 
 
@@ -49,24 +52,47 @@ class Shrunk(Tuned):
         return Candidate(estimator, path.predicted[k].copy(), path.axes[k, :ndir])
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
-        r, shrinkage = data.f.shape[1], cast(float, self.shrinkage)
-        training = whole_training(data, with_response(data))
+        """With S = Σ + κT, Δ = (1 − α)(S − C′C), so Woodbury's identity gives all from S.
+
+        If CS⁻¹C′ has eigenvalues ρ and eigenvectors A, then CΔ⁻¹C′ has λ = ρ/((1 − α)(1 − ρ))
+        with the same A, the directions are S⁻¹C′A, and |Δ| = (1 − α)ᵖ|S|·Π(1 − ρ).
+        """
+        r, alpha = data.f.shape[1], cast(float, self.shrinkage)
+        training, kappa = whole_training(data, with_response(data)), alpha / (1 - alpha)
         scaled = next(islice(scalings(training, r, self.target), self.sparsity, None))
-        kept = np.isin(np.arange(len(m.mean)), scaled.kept)
-        residuals = residual_rows(training, r) * kept
-        # Rotated, so that a saved Δ holds no trace of single rows.
-        weighted = residuals[:, kept] * scaled.scale
-        rotation = np.linalg.eigh(weighted @ weighted.T)[1]
-        factor = residuals.T @ rotation * np.sqrt(1 - shrinkage)
+        spectrum, count = scaled.spectrum, len(scaled.kept)
+        kept, values = np.isin(np.arange(len(m.mean)), scaled.kept), spectrum.values
+        along, ndir = spectrum.explained[:, :r] @ m.whitener, min(ndir, count)
+        rho, axes = descending_eigh((along.T * (values / (values + kappa))) @ along)
+        # 1 − ρ as a sum of positive terms, since ρ can be 1 to sixteen digits.
+        squares = np.square(along @ axes)
+        left = (1 - squares.sum(axis=0)).clip(0) + kappa / (values + kappa) @ squares
+        eigenvalues = rho / ((1 - alpha) * left)
+        solved = spectrum.coordinates[:, :r] @ m.whitener @ axes / (values + kappa)[:, None]
+        directions = embed(spectrum.lift(solved[:, :ndir]) * scaled.scale[:, None], kept)
+
         diagonal = training.variances.copy()
-        diagonal[kept] = shrinkage / scaled.scale**2
-        delta = Covariance(diagonal[m.varies], factor[m.varies])
-        ndir = min(ndir, len(scaled.kept))
-        fit = given_covariance(
-            replace(m, cross=m.cross * kept), ndir, delta, training.x[:, m.varies]
+        diagonal[kept] = alpha / scaled.scale**2
+        factor = residual_rows(training, r).T * (np.sqrt(1 - alpha) * kept[:, None])
+        logdet = (
+            np.log(diagonal[m.varies]).sum() + np.log1p(values / kappa).sum() + np.log(left).sum()
         )
+        # tr(Δ⁻¹Σ) less the fitted part. A predictor that was dropped adds 1.
+        fitted = values**2 / (values + kappa) ** 2 @ squares / left
+        trace = (values / (values + kappa)).sum() + fitted.sum()
+        distance = trace / (1 - alpha) - eigenvalues[:ndir].sum() + data.p - count
+        llf = float(-m.n / 2 * (data.p * LOG_2PI + logdet + distance))
+        loadings = m.slopes.T @ axes[:, :ndir] * kept[:, None]
+        delta = Covariance(diagonal[m.varies], factor if m.varies.all() else factor[m.varies])
+        parts = (axes[:, :ndir], loadings[m.varies], directions[m.varies])
+        fit = assemble(m, *parts, delta, eigenvalues, llf, None)
         # This noise makes the predictions those of the ridge regression that was cross-validated.
-        noise, directions = fit.score_noise / (1 - shrinkage), fit.directions * kept[:, None]
-        return replace(
-            fit, directions=directions, inclusion=kept if self.sparsity else None, noise=noise
-        )
+        noise, directions = fit.score_noise / (1 - alpha), fit.directions * kept[:, None]
+        inclusion = kept if self.sparsity else None
+        return replace(fit, directions=directions, inclusion=inclusion, noise=noise)
+
+    def linear_rule(self, fitted: Fitted, fit: PFCFit) -> Rule:
+        """An α that was tuned for the inverse rule, which rescales the scores, sets no slope."""
+        if "inverse" in (fitted.fit.method, fitted.data.response.plain_rule):
+            return least_squares_rule(fitted.scores, fitted.data)
+        return super().linear_rule(fitted, fit)
