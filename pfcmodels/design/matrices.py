@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ..numerics.blocks import TILE, dense, over_parts, spans
 from ..numerics.record import Array, Matrix
+from .formula.statistics import Weighting
 from .missing import missing_error
 from .schema import Schema
 from .table import Table
@@ -18,7 +19,7 @@ from .table import Table
 def as_matrix(exog: Any) -> Matrix:
     """A two-dimensional array or CSR array. Arrays of real numbers are not copied."""
     if sparse.issparse(exog):
-        x = sparse.csr_array(exog)
+        x = sparse.csr_array(exog.reshape((-1, 1)) if exog.ndim == 1 else exog)
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
@@ -54,7 +55,7 @@ class Unnamed:
         counts = over_parts(self.x, lambda x: sum(np.isnan(own).sum(axis=0) for own in _blocks(x)))
         return pd.Series(sum(counts)).rename(lambda k: f"x{k + 1}")
 
-    def encode(self, table: Table, weights: Array | None) -> tuple[None, Matrix]:
+    def encode(self, table: Table, weighting: Weighting) -> tuple[None, Matrix]:
         return None, self.x if table.rows is None else self.x[table.rows]
 
 

@@ -1,5 +1,6 @@
 """New rows to the predictors of a fitted model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,31 @@ from .schema import Schema
 from .table import Table, as_frame
 
 
+class _NewTable(Table):
+    """New rows, in which a header 1100 stands for 1100.0: files and readers differ in that."""
+
+    def __init__(self, frame: pd.DataFrame, schema: Schema) -> None:
+        super().__init__(frame)
+        self._schema = schema
+
+    def require(self, names: Sequence[str]) -> None:
+        try:
+            super().require(names)
+        except ValueError:
+            spare = list(self.positions.keys() - {*names, *self._schema.names})
+            numbers = pd.Series(spare, _as_numbers(spare), object)
+            numbers = numbers[numbers.index.notna() & ~numbers.index.duplicated(keep=False)]
+            found = numbers.reindex(_as_numbers(names))
+            for name, header in zip(names, found, strict=True):
+                if isinstance(header, str) and header not in self.repeated:
+                    self.positions.setdefault(name, self.positions[header])
+            super().require(names)
+
+
+def _as_numbers(names: Sequence[str]) -> pd.Index:
+    return pd.Index(pd.to_numeric(list(names), errors="coerce"), float)
+
+
 def new_predictors(schema: Schema, data: Any) -> tuple[Matrix, pd.Index | None]:
     """The predictors for new rows, with NaN where they are missing, and the rows' labels."""
     encoder = schema.encoder
@@ -20,7 +46,7 @@ def new_predictors(schema: Schema, data: Any) -> tuple[Matrix, pd.Index | None]:
         data = data.to_frame() if is_column else data.to_frame().T.infer_objects()
     frame = as_frame(data)
     if frame is not None:
-        table = Table(frame)
+        table = _NewTable(frame, schema)
         if encoder is not None:
             return encoder.matrix(table), frame.index
         if schema.names.isin(table.positions).all():
@@ -31,7 +57,7 @@ def new_predictors(schema: Schema, data: Any) -> tuple[Matrix, pd.Index | None]:
         raise ValueError("This model codes or transforms its columns. Pass a data frame or a dict.")
     x = as_matrix(data)
     if np.ndim(data) == 1 and schema.width > 1:
-        x = x.T
+        x = as_matrix(x.T)
     if x.shape[1] != schema.width:
         raise ValueError(
             f"The new data has {x.shape[1]:,} columns, but the model has {schema.width:,} "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..numerics.record import Array, Matrix
 from .formula.encoder import Encoder, missing_rows
+from .formula.statistics import Weighting
 from .missing import usable_rows
 from .response import Response
 from .rows import RowOptions, Sample, per_row, read_weights
@@ -24,7 +25,7 @@ class Predictors(Protocol):
     def gaps(self, table: Table) -> pd.Series:
         """How many values each variable lacks."""
 
-    def encode(self, table: Table, weights: Array | None) -> tuple[Encoder | None, Matrix]:
+    def encode(self, table: Table, weighting: Weighting) -> tuple[Encoder | None, Matrix]:
         """Learn the coding from the table's rows, which are complete, and apply it."""
 
 
@@ -50,7 +51,8 @@ def build_sample(
     if rows is not None:
         table, weights = table.take(rows), None if weights is None else weights[rows]
 
-    y, classes = response.read(table, weights)
-    encoder, x = predictors.encode(table, weights)
+    weighting = Weighting(weights, weights)
+    y, classes = response.read(table, weighting)
+    encoder, x = predictors.encode(table, weighting)
     schema = Schema(name, classes, x.shape[1], encoder, formula, dropped)
     return Sample(schema, x, y, weights, table.labels, table.rows)

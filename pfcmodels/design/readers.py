@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from .dask.partitions import is_dask
+from .dask.partitions import gathered, is_dask, with_values
 from .dask.reading import read_dask_arrays, read_dask_formula
 from .formula.names import caller_namespace
 from .formula.terms import Terms, expand
@@ -24,6 +24,7 @@ def read_formula(formula: str, data: Any, options: RowOptions) -> Sample:
             f"data must be a data frame or a dict of columns, not {type(data).__name__}. "
             "For arrays, use the model's class, as in PFCModel(endog, exog)."
         )
+    options = with_values(options)
     table = _subset(Table(frame, copy=True), options)
     response, as_classes, terms = expand(formula, table, caller_namespace(), options.columns)
     return build_sample(table, Response(response, as_classes), terms, options, formula)
@@ -33,6 +34,7 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     """The sample for a response and an array, sparse matrix, frame or Dask collection."""
     if is_dask(exog):
         return read_dask_arrays(endog, exog, options)
+    endog, options = gathered(endog), with_values(options)
     if isinstance(exog, pd.Series):
         exog = exog.to_frame("x1" if exog.name is None else exog.name)
     frame = as_frame(exog)

@@ -7,10 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.record import Array
-from .formula.coding import observed_levels, reject_nan
-from .formula.encoder import evaluated
+from .formula.coding import fitted_values, observed_levels
 from .formula.expressions import Expression
-from .table import Table, as_frame, is_instance, is_time, names_rows, plain, reject_numeric_text
+from .formula.statistics import Weighting
+from .table import (
+    Table,
+    as_frame,
+    as_series,
+    is_instance,
+    is_time,
+    names_rows,
+    plain,
+    reject_numeric_text,
+)
 
 _ENDOG = "endog="
 """The variable under which a table holds a response that was given apart from it."""
@@ -33,22 +42,18 @@ class Response:
         table.outside[_ENDOG], name = y, getattr(y, "name", None)
         return cls(Expression("y" if name is None else str(name), "", (_ENDOG,), {}, {}))
 
-    def read(self, table: Table, weights: Array | None) -> tuple[Array, tuple[Any, ...] | None]:
+    def read(self, table: Table, weighting: Weighting) -> tuple[Array, tuple[Any, ...] | None]:
         """Numbers, or class codes and their labels, from rows with no input missing."""
-        name, values = (
-            self.expression.name,
-            evaluated(self.expression.frozen(table, weights), table),
-        )
+        name, values = self.expression.name, fitted_values(self.expression, table, weighting)[1]
         if values.ndim == 2 and values.shape[1] > 1:
             raise ValueError(f"The response {name!r} has several columns. Use one.")
-        if self.expression.code:
-            reject_nan(values, name, table)
         return _coded(values if values.ndim == 1 else np.ravel(values), name, self.as_classes)
 
 
 def as_response(endog: Any) -> pd.Series | Array:
     """A plain Series, or an array of numbers."""
-    frame = as_frame(endog.to_frame() if is_instance(endog, "polars", "Series") else endog)
+    endog = as_series(endog) if is_instance(endog, "polars", "Series") else endog
+    frame = as_frame(endog)
     if frame is not None and frame.shape[1] == 1:
         endog = frame.iloc[:, 0]
     if isinstance(endog, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):

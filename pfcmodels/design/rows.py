@@ -31,6 +31,11 @@ class RowOptions:
         """The columns that these options name. They leave the dot."""
         return [self.weights] if isinstance(self.weights, str) else []
 
+    @property
+    def has_values(self) -> bool:
+        """Whether any option gives its values apart from the data."""
+        return self.weights is not None and not isinstance(self.weights, str)
+
 
 class Sample(Record):
     """The rows in use, as numbers."""
@@ -72,7 +77,9 @@ def per_row(values: Any, index: pd.Index | range, what: str) -> Array:
     """`values` in row order. Where both sides have row labels, the labels decide."""
     labelled = isinstance(values, pd.Series | pd.DataFrame) and isinstance(index, pd.Index)
     if labelled and not values.index.equals(index):
-        if not (values.index.is_unique and pd.Index(index).isin(values.index).all()):
+        # One value per row, under labels that do not repeat as the rows' do, was renumbered.
+        renumbered = len(values) == len(index) and not pd.Index(index).is_unique
+        if renumbered or not (values.index.is_unique and pd.Index(index).isin(values.index).all()):
             raise ValueError(
                 f"The index of {what} differs from that of the data. Align them, or pass "
                 "an array to match rows by position."
@@ -99,13 +106,16 @@ def read_weights(values: Array) -> Array:
 
 
 def subset_rows(subset: Any, index: pd.Index) -> Array:
-    """The positions that a boolean mask selects, or row labels as in statsmodels."""
-    kind = getattr(getattr(subset, "dtype", None), "kind", "")
-    if kind == "b" or pd.api.types.infer_dtype(np.atleast_1d(subset)) == "boolean":
+    """The positions that a mask of booleans or of 0 and 1 selects, or row labels as in statsmodels."""
+    values = np.atleast_1d(subset)
+    present = values[~pd.isna(values)]
+    is_flags = len(values) > 2 and not isinstance(subset, pd.Index) and set(present) <= {0, 1}
+    if is_flags or pd.api.types.infer_dtype(present) == "boolean":
         mask = per_row(subset, index, "subset")
         return np.flatnonzero(np.where(pd.isna(mask), False, mask).astype(bool))
     try:
-        return np.atleast_1d(pd.Series(np.arange(len(index)), index).loc[subset])
+        rows = np.atleast_1d(pd.Series(np.arange(len(index)), index).loc[subset])
+        return rows if index.is_unique else np.unique(rows)
     except KeyError as error:
         raise ValueError(
             f"subset must be a boolean mask or row labels of the data: {error}"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ..numerics.blocks import take_rows
 from ..numerics.checks import require_memory, suggestion
@@ -32,7 +33,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
         return pd.DataFrame({column.name: _from_polars(column) for column in data})
     if is_instance(data, "pyarrow", "Table"):
         return data.to_pandas()
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not sparse.issparse(data):
         one_row = all(np.ndim(value) == 0 for value in data.values())
         return pd.DataFrame([dict(data)] if one_row else dict(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -40,6 +41,11 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data)
     return None
+
+
+def as_series(column: Any) -> pd.Series:
+    """A Polars Series in pandas."""
+    return pd.Series(_from_polars(column), name=column.name)
 
 
 def _from_polars(column: Any) -> Any:
@@ -52,6 +58,8 @@ def _from_polars(column: Any) -> Any:
 
 def plain(column: pd.Series) -> pd.Series:
     """Numbers in a NumPy dtype, with NaN for any missing one. Labels stay labels."""
+    if is_instance(getattr(column.dtype, "pyarrow_dtype", None), "pyarrow", "DictionaryType"):
+        return column.array.__arrow_array__().to_pandas().set_axis(column.index).rename(column.name)
     if isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype) or column.dtype.kind in "mM":
         return column
     if column.dtype.kind not in _NUMBER_KINDS:
@@ -63,7 +71,8 @@ def plain(column: pd.Series) -> pd.Series:
     else:
         kind = column.dtype.kind
     if kind in "biu" and not column.hasnans:
-        return column.astype(bool if kind == "b" else np.int64)
+        is_huge = kind == "u" and len(column) and column.max() >= 2**63
+        return column.astype(bool if kind == "b" else np.uint64 if is_huge else np.int64)
     return pd.Series(column.to_numpy(float, na_value=np.nan), column.index, name=column.name)
 
 
@@ -109,6 +118,8 @@ class Table:
         self.rows: Array | None = None
         self.outside: dict[str, pd.Series | Array] = {}
         """Variables of the caller that have one value per row."""
+        self.lazy: Any = None
+        """The Dask frame, if this table is only an example of its rows."""
         names = self.frame.columns.tolist()
         self.positions = dict(zip(map(str, names), range(len(names)), strict=True))
         self.repeated: set[str] = set()

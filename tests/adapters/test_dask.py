@@ -3,6 +3,7 @@ import pickle
 import signal
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -64,7 +65,10 @@ def test_any_partitioning_gives_the_in_memory_fit(client, table, tmp_path, name,
 
 def test_a_large_offset_in_y_does_not_pass_for_a_basis_that_spans_it(client):
     df = frame().assign(y=lambda rows: rows.y + 1e13)
-    fits = (pm.pfc("y ~ .", data, pm.basis.slices(3)).fit() for data in (dd.from_pandas(df, 3), df))
+    fits = (
+        pm.pfc("y ~ .", data, pm.basis.slices(3), None, "isotropic").fit()
+        for data in (dd.from_pandas(df, 3), df)
+    )
     close(*(fit.params.iloc[1:] for fit in fits))
 
 
@@ -85,15 +89,18 @@ def test_arrays_and_frames_as_exog(client):
     y, x = arrays(300)
     x[11, 2] = np.nan
     expected, lazy = (
-        pm.PFCModel(y, x, missing="drop").fit(),
+        pm.PFCModel(y, x, structure="isotropic", missing="drop").fit(),
         da.from_array(x, ((100, 0, 200), (2, 4))),
     )
-    res = pm.PFCModel(da.from_array(y, 70), lazy, missing="drop").fit()
+    res = pm.PFCModel(da.from_array(y, 70), lazy, structure="isotropic", missing="drop").fit()
     assert_same(res, expected)
     close(res.predict(lazy).compute(), expected.predict(x))
     close(res.transform(lazy).compute(), expected.transform(x))
     ddf = dd.from_pandas(pd.DataFrame(x, columns=expected.mu.index).assign(y=y), 4)
-    assert_same(pm.PFCModel(ddf.y, ddf.drop(columns="y"), missing="drop").fit(), expected)
+    assert_same(
+        pm.PFCModel(ddf.y, ddf.drop(columns="y"), structure="isotropic", missing="drop").fit(),
+        expected,
+    )
     for exog in (lazy, ddf.drop(columns="y")):
         with pytest.raises(ValueError, match="'x3' has missing"):
             pm.PFCModel(y, exog)
@@ -106,6 +113,8 @@ def test_arrays_and_frames_as_exog(client):
         lambda ddf: pm.lad("y ~ .", ddf),
         lambda ddf: pm.compare("y ~ .", ddf),
         lambda ddf: pm.pfc("y ~ center(x1)", ddf),
+        lambda ddf: pm.pfc("y ~ x1.rank()", ddf),
+        lambda ddf: pm.pfc("y ~ x1.fillna(x1.mode()[0])", ddf),
         lambda ddf: pm.pfc("y ~ .", ddf, structure="shrunk"),
         lambda ddf: pm.pfc("y ~ .", ddf).fit_auto(),
         lambda ddf: pm.pfc("y ~ .", ddf).fit().bootstrap(),
@@ -122,6 +131,88 @@ def test_rows_that_come_back_in_another_order_are_an_error(client):
     ddf = dd.from_pandas(frame(), 2)
     with pytest.raises(ValueError, match="another order"):
         pm.pfc("y ~ .", ddf.map_partitions(lambda part: part.sample(frac=1), meta=ddf.head(0)))
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize("reorder", ["shuffle", "set_index"])
+def test_values_given_apart_from_a_shuffled_frame(client, reorder, method):
+    df = frame(400).assign(key=np.arange(400) % 7, w=np.arange(400) % 3 + 1)
+    names = list(df.columns[:6])
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        ddf = getattr(dd.from_pandas(df, 4), reorder)("key")
+        for work in (
+            lambda: pm.PFCModel(ddf.y, ddf[names]),
+            lambda: pm.PFCModel(ddf.y.values, ddf[names].values),
+            lambda: pm.PFCModel(df.y.to_numpy(), ddf[names]),
+            lambda: pm.PFCModel(ddf.y, df[names].to_numpy()),
+            lambda: pm.pfc("y ~ x1", ddf, weights=ddf.w),
+        ):
+            with pytest.raises(ValueError, match=r"shuffle.*persist"):
+                work()
+        ddf = ddf.persist() if method == "p2p" else ddf.persist(scheduler="threads")
+    expected = pm.PFCModel(df.y, df[names], structure="isotropic", weights=df.w).fit()
+    assert_same(
+        pm.PFCModel(ddf.y, ddf[names], structure="isotropic", weights=ddf.w).fit(), expected
+    )
+
+
+def test_a_frame_sorted_by_distinct_keys_has_a_fixed_order(client):
+    df = frame(200).assign(key=np.random.default_rng(0).permutation(200))
+    ddf, names = dd.from_pandas(df, 4).set_index("key"), list(df.columns[:6])
+    fits = (pm.PFCModel(own.y, own[names], structure="isotropic").fit() for own in (ddf, df))
+    assert_same(*fits)
+
+
+@pytest.mark.parametrize("left", ["y.rank()", "pd.qcut(y, 3)", "center(y)"])
+def test_the_response_is_computed_from_all_rows(client, left):
+    df = frame().sort_values("y", ignore_index=True)
+    lazy, expected = (pm.pfc(f"{left} ~ .", data) for data in (dd.from_pandas(df, 3), df))
+    assert list(lazy.endog) == list(expected.endog)
+
+
+def test_pandas_values_beside_a_dask_frame_are_matched_by_index(client):
+    df = frame().iloc[::-1]
+    ddf, basis, w = dd.from_pandas(df, 3), df[["y"]] ** 3, df.x1.abs() + 1
+    assert_same(
+        *(pm.pfc("y ~ .", own, basis, 1, "isotropic", weights=w).fit() for own in (ddf, df))
+    )
+    exogs = (own.drop(columns="y") for own in (ddf, df))
+    assert_same(*(pm.PFCModel(df.y, own, structure="isotropic").fit() for own in exogs))
+
+
+def test_labels_that_restart_in_each_partition_are_not_matched_to_row_numbers(client):
+    df = frame()
+    with pytest.raises(ValueError, match=r"index of weights.*array"):
+        pm.pfc("y ~ .", dd.from_pandas(df, 4).reset_index(drop=True), weights=df.x1.abs())
+
+
+def test_a_filtered_frame_keeps_its_labels(client):
+    df = frame().set_axis([f"r{k:02}" for k in range(80)])
+    df.loc["r50", "x2"] = np.nan
+    lazy, expected = (
+        pm.pfc("y ~ .", own[own.y > 2], structure="isotropic").fit().resid
+        for own in (dd.from_pandas(df, 3), df)
+    )
+    assert list(lazy.index) == list(expected.index)
+    close(lazy, expected)
+
+
+def test_a_series_of_the_caller_gives_its_own_values(client):
+    df = frame()
+    ddf = dd.from_pandas(df, 3)
+    yy, z = ddf["y"] * 100, ddf["x1"] + 5  # noqa: F841
+    model = pm.pfc("yy ~ . - x1 + z", ddf)
+    close(model.endog, df.y * 100)
+    assert "y" not in model.exog_names
+    close(model.fit().mu["z"], df.x1.mean() + 5)
+    assert pm.pfc("y ~ ddf.x1", ddf).fit().predict(df[["x1"]]).notna().all()
+
+
+def test_a_lookup_keeps_the_entries_of_every_partition(client):
+    df = frame(300).assign(g=np.arange(300) // 2)
+    lookup = {k: k % 2 for k in range(200)}  # noqa: F841
+    lazy = pm.pfc("y ~ x1 + g.map(lookup)", dd.from_pandas(df, 2), structure="isotropic")
+    assert_same(lazy.fit(), pm.pfc("y ~ x1 + g.map(lookup)", df, structure="isotropic").fit())
 
 
 def test_bootstrap_and_study_run_on_the_cluster(client):
@@ -149,6 +240,7 @@ def test_killing_a_worker_mid_fit_changes_nothing(client, tmp_path):
             Path(calls).touch()
         return part
 
-    res = pm.pfc("y ~ .", ddf.map_partitions(die_on_second_reading, meta=df.head(0))).fit()
+    dying = ddf.map_partitions(die_on_second_reading, meta=df.head(0))
+    res = pm.pfc("y ~ .", dying, structure="isotropic").fit()
     assert Path(killed).exists()
-    assert_same(res, pm.pfc("y ~ .", df).fit())
+    assert_same(res, pm.pfc("y ~ .", df, structure="isotropic").fit())

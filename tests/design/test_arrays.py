@@ -9,13 +9,17 @@ import pfcmodels as pm
 from tests.helpers import arrays, close
 
 LARGE_FITS = {
-    "isotropic": lambda y, x, **k: pm.PFCModel(y, x, **k).fit(),
+    "isotropic": lambda y, x, **k: pm.PFCModel(y, x, structure="isotropic", **k).fit(),
     "diagonal": lambda y, x, **k: pm.PFCModel(y, x, pm.basis.poly(2), 1, "diagonal", **k).fit(),
-    "threshold": lambda y, x, **k: pm.PFCModel(y, x, **k).fit_regularized("threshold"),
-    "curved threshold": lambda y, x, **k: pm.PFCModel(y, x, pm.basis.poly(2), **k).fit_regularized(
+    "threshold": lambda y, x, **k: pm.PFCModel(y, x, structure="isotropic", **k).fit_regularized(
         "threshold"
     ),
-    "bayes": lambda y, x, **k: pm.PFCModel(y, x, **k).fit_regularized("bayes"),
+    "curved threshold": lambda y, x, **k: pm.PFCModel(
+        y, x, pm.basis.poly(2), structure="isotropic", **k
+    ).fit_regularized("threshold"),
+    "bayes": lambda y, x, **k: pm.PFCModel(y, x, structure="isotropic", **k).fit_regularized(
+        "bayes"
+    ),
 }
 
 
@@ -65,7 +69,8 @@ def test_frames_and_lists_give_labelled_results(df):
 
 def test_later_changes_to_the_frame_do_not_reach_the_results():
     df = pd.DataFrame(np.column_stack(arrays(2000)[::-1]), columns=[*"abcdef", "y"])
-    expected, res = pm.pfc("y ~ .", df).fit().bse, pm.pfc("y ~ .", df).fit()
+    expected = pm.pfc("y ~ .", df, structure="isotropic").fit().bse
+    res = pm.pfc("y ~ .", df, structure="isotropic").fit()
     df.iloc[:500] = 0.0
     close(res.bse, expected)
 

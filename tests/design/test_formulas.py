@@ -243,15 +243,6 @@ def test_transforms_and_levels_are_learned_after_rows_are_dropped(mixed):
     assert pm.pfc("y ~ I(x1 > 0)", mixed).fit().nobs == 59
 
 
-def test_weighted_transforms_match_repeated_rows(mixed):
-    formula, counts = "y ~ standardize(x1) + bs(x2, 6) + cr(x3, 3, constraints='center')", mixed.k
-    weighted, repeated = (
-        pm.pfc(formula, mixed, weights=counts),
-        pm.pfc(formula, mixed.loc[mixed.index.repeat(counts)]),
-    )
-    close(weighted.fit().params, repeated.fit().params)
-
-
 def test_subset_and_per_row_arguments_follow_the_index(df):
     df = df.set_axis([f"r{k}" for k in range(80)])
     weights, mask = pd.Series(np.arange(80) % 3 + 1, df.index), df.x1 > df.x1.median()

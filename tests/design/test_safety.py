@@ -31,6 +31,7 @@ LOOKUP = {"a": 1, "b": 2, "c": 4, "d": 8}
         "x1.fillna(x1.mean()).clip(0).round(1) + C(k.astype(str)) + g.isin(['a']).astype('int')",
         "g.str.upper().str[0] + day.dt.month + I((day - pd.Timestamp('2020')).dt.days)",
         "g.map(LOOKUP) + g.map({'a': 1}).fillna(0) + x1.apply(lambda v: max(v, 0) if v else 1)",
+        "poly(x1, 2) + ns(x2, 3) + scale(k) + factor(g) + log(k + 1, 2) + ifelse(!x1 > 0, k^2, 0)",
         "I([a * b for a, b in zip(x1, x2)])",
     ],
 )

@@ -1,5 +1,6 @@
 """Dask collections as rows that stay on the workers."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +11,52 @@ import pandas as pd
 
 from ...numerics.blocks import Partitioned
 from ...numerics.record import Array
-from ..rows import Sample
+from ..rows import RowOptions, Sample
 from ..table import is_instance
+
+_SHUFFLE = re.compile("shuffle-partition|shuffle-transfer|hash-join-transfer")
+"""The tasks that send rows to partitions in whatever order they arrive."""
 
 
 def is_dask(data: Any) -> bool:
     return is_instance(data, "dask.array", "Array") or is_instance(
         data, "dask.dataframe", "DataFrame"
+    )
+
+
+def require_fixed_order(data: Any, index: pd.Index | None = None) -> None:
+    """Refuse to pair other values with rows that a shuffle orders anew at each computation.
+
+    The order is fixed after all if the rows are sorted by an `index` with no ties.
+    """
+    if index is not None and getattr(data, "known_divisions", False) and index.is_unique:
+        return
+    if any(_SHUFFLE.search(str(key)) for key in data.__dask_graph__()):
+        raise ValueError(
+            "This Dask collection comes from a shuffle, so its rows can change order and cannot "
+            "be paired with values given apart from it. Call .persist() on the frame before "
+            "taking columns from it, or name its columns in a formula."
+        )
+
+
+def _is_lazy(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
+def gathered(values: Any) -> Any:
+    """A value for each row, in this process."""
+    if not _is_lazy(values):
+        return values
+    computed = values.compute()
+    require_fixed_order(values, getattr(computed, "index", None))
+    return computed
+
+
+def with_values(options: RowOptions) -> RowOptions:
+    """The options, with any that are Dask collections computed."""
+    lazy = {name: own for name, own in vars(options).items() if _is_lazy(own)}
+    return (
+        replace(options, **{name: gathered(own) for name, own in lazy.items()}) if lazy else options
     )
 
 

@@ -4,8 +4,9 @@ The response, the weights and the row labels come to this process and take the u
 The predictors stay on the workers, which report their gaps and an example of each factor level.
 """
 
+import ast
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,39 +17,51 @@ from pandas.api.types import union_categoricals
 
 from ...numerics.checks import needs_memory
 from ...numerics.record import Array
-from ..formula.coding import has_levels
-from ..formula.encoder import Encoder, evaluated, missing_rows
-from ..formula.terms import Terms, expand
+from ..formula.coding import fitted_values, has_levels, is_predictable
+from ..formula.encoder import Encoder, missing_rows
+from ..formula.expressions import Expression
+from ..formula.freezing import LearnsError
+from ..formula.statistics import Weighting
+from ..formula.terms import ROW_NUMBERS, Terms, expand
 from ..matrices import Unnamed, as_matrix, reject_not_finite
 from ..pipeline import build_sample
 from ..response import Response, as_response
-from ..rows import RowOptions, Sample
+from ..rows import RowOptions, Sample, per_row
 from ..table import Table
-from .partitions import DaskRows, compute_each, row_blocks
+from .partitions import (
+    DaskRows,
+    compute_each,
+    gathered,
+    require_fixed_order,
+    row_blocks,
+    with_values,
+)
 
 
 def read_dask_formula(
     formula: str, frame: Any, namespace: Mapping[str, Any], options: RowOptions
 ) -> Sample:
-    options, example = _in_memory(options), Table(_example(frame))
+    options, example = _in_memory(options), _example(frame)
     expression, as_classes, terms = expand(formula, example, namespace, options.columns)
-    if example.outside:
-        raise needs_memory(f"The variable {next(iter(example.outside))!r}, which is not a column,")
+    frame = frame.assign(**example.outside) if example.outside else frame
     source = _Frame(frame, [*expression.variables, *options.columns])
+    if options.has_values:
+        require_fixed_order(frame, source.table.index)
     return _frame_sample(source, Response(expression, as_classes), terms, options, formula)
 
 
 def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
-    options, endog = _in_memory(options), _gathered(endog)
+    options, endog = _in_memory(options), gathered(endog)
     if hasattr(exog, "columns"):
         source = _Frame(exog, options.columns)
+        require_fixed_order(exog, source.table.index)
+        if isinstance(endog, pd.Series | pd.DataFrame):
+            positions = pd.Series(np.arange(len(endog)), endog.index)
+            endog = endog.take(per_row(positions, source.table.index, "endog"))
         response = Response.given(as_response(endog), source.table)
-        if isinstance(endog, pd.Series) and not endog.index.equals(source.table.index):
-            raise ValueError(
-                "endog and exog have different indexes. Put y in the frame, and use a formula."
-            )
-        terms = Terms.every_column(Table(_example(exog)), options.columns)
+        terms = Terms.every_column(_example(exog), options.columns)
         return _frame_sample(source, response, terms, options, None)
+    require_fixed_order(exog)
     blocks = row_blocks(exog)
     table = Table(None, labels=range(blocks.shape[0]))
     response = Response.given(as_response(endog), table)
@@ -80,26 +93,25 @@ def _searched(build: Callable[[bool], Sample]) -> Sample:
 def _in_memory(options: RowOptions) -> RowOptions:
     if options.subset is not None:
         raise ValueError("`subset` does not run on Dask collections. Filter the frame instead.")
-    return replace(options, weights=_gathered(options.weights))
-
-
-def _gathered(values: Any) -> Any:
-    return values.compute() if hasattr(values, "dask") else values
+    return with_values(options)
 
 
 def _block(number: int, block: Any, rows: Array | None) -> Any:
     return as_matrix(block) if rows is None else as_matrix(block)[rows]
 
 
-def _example(frame: Any) -> pd.DataFrame:
-    """Enough rows to tell numbers from labels: none, if the dtypes already do."""
-    if any(dtype.kind not in "iufb" for dtype in frame.dtypes):
-        for part in frame.partitions:
-            if len(rows := part.map_partitions(pd.DataFrame.head, 1009).compute()):
-                return rows
-    return pd.DataFrame(
-        {k: pd.Series(dtype=dtype) for k, dtype in enumerate(frame.dtypes)}
-    ).set_axis(frame.columns, axis=1)
+def _example(frame: Any) -> Table:
+    """Enough rows to tell numbers from labels: none, if the dtypes and names already do."""
+    empty = {k: pd.Series(dtype=dtype) for k, dtype in enumerate(frame.dtypes)}
+    rows = pd.DataFrame(empty).set_axis(frame.columns, axis=1)
+    if any(dtype.kind not in "iufb" for dtype in frame.dtypes) or ROW_NUMBERS & set(frame.columns):
+        heads = (
+            part.map_partitions(pd.DataFrame.head, 1009).compute() for part in frame.partitions
+        )
+        rows = next(filter(len, heads), rows)
+    table = Table(rows)
+    table.lazy = frame
+    return table
 
 
 class _Frame:
@@ -134,7 +146,7 @@ class _Frame:
 
 def _local_columns(part: pd.DataFrame, labels: list[Any]) -> tuple[pd.DataFrame, int]:
     """The columns, and a number that changes with their order, so that x stays with its y."""
-    hashes = pd.util.hash_pandas_object(part[labels] if labels else part.index, index=False)
+    hashes = pd.util.hash_pandas_object(part[labels] if labels else part.index)
     return part[labels].copy(), zlib.crc32(hashes.to_numpy().tobytes())
 
 
@@ -174,11 +186,8 @@ class _RemoteTerms:
     def gaps(self, table: Table) -> pd.Series:
         return pd.concat(self.wide.map(self.terms.gaps)).groupby(level=0, sort=False).sum()
 
-    def encode(self, table: Table, weights: Array | None) -> tuple[Encoder, DaskRows]:
+    def encode(self, table: Table, weighting: Weighting) -> tuple[Encoder, DaskRows]:
         encoder, read = self.terms.learn(Table(self.examples), None, len(table))[0], self.wide.read
-        for name, factor in encoder.factors.items():
-            if factor.expression.code != self.terms.expressions[name].code or not factor.rowwise:
-                raise needs_memory(f"{name!r}, which is computed from all rows,")
         shape = (len(table), len(encoder.names))
         x = replace(self.wide, read=lambda *part: encoder.matrix(read(*part)), shape=shape)
         return encoder, x if table.rows is None else x[table.rows]
@@ -193,11 +202,27 @@ def _survey(
     rows = np.flatnonzero(in_use & ~incomplete)
     table, shown = table.take(rows), np.arange(len(rows)) < 20
     for name, expression in terms.expressions.items() if len(rows) else ():
-        if has_levels(values := evaluated(expression, table), terms.codings[name]):
-            shown |= ~values.duplicated().to_numpy()
+        try:
+            frozen, values = fitted_values(expression, table, None)
+        except LearnsError:
+            frozen = None
+        if frozen is None or not is_predictable(frozen, table, values):
+            raise needs_memory(f"{name!r}, which is computed from all rows,")
+        keys = [expression.evaluate(table, code) for code in _lookup_keys(expression)]
+        for own in keys + [values] * has_levels(values, terms.codings[name]):
+            shown |= ~own.duplicated().to_numpy()
     return incomplete, table.frame.iloc[
         rows[shown], sorted(map(table.positions.__getitem__, inputs))
     ]
+
+
+def _lookup_keys(expression: Expression) -> Iterator[str]:
+    """The code of g in each g.map(lookup), whose fitted entries are kept like levels."""
+    for node in ast.walk(ast.parse(expression.code)):
+        match node:
+            case ast.Call(ast.Attribute(keys, "map"), [ast.Name(name)]):
+                if isinstance(expression.constants.get(name), dict | pd.Series):
+                    yield ast.unparse(keys)
 
 
 def _joined(pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -1,7 +1,10 @@
 """Learn an encoder from the complete rows, with patsy's contrasts, names and column order."""
 
+import ast
 import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,11 @@ import pandas as pd
 import patsy
 
 from ...numerics.checks import require_memory
-from ...numerics.record import Array
 from ..table import Table, is_number, is_time, reject_numeric_text
 from .encoder import Encoder, Factor, Product, evaluated
-from .expressions import Expression
+from .expressions import Expression, parse
+from .rowwise import ACROSS_ROWS, same_values
+from .statistics import Weighting
 from .syntax import Term, quoted
 
 Coding = dict[str, Any] | None
@@ -28,13 +32,30 @@ def has_levels(values: Any, coding: Coding) -> bool:
     return values.ndim == 1 and (coding is not None or values.dtype.kind not in "iuf")
 
 
+def fitted_values(
+    expression: Expression, table: Table, weighting: Weighting | None
+) -> tuple[Expression, Any]:
+    """The frozen expression, and its values with all these rows given to it at once."""
+    expression = expression.frozen(table, weighting)
+    together = replace(expression, one_by_one=False) if expression.one_by_one else expression
+    values = evaluated(together, table)
+    # Ranks and group means count each copy of a row. Lags, whose copies disagree, cannot.
+    if weighting and expression.one_by_one and (copies := weighting.copies()) is not None:
+        with suppress(ValueError):
+            repeated = evaluated(together, table.take(copies))
+            firsts = repeated.take(np.searchsorted(copies, np.arange(len(table))), axis=0)
+            if same_values(firsts.take(copies, axis=0), repeated):
+                values = firsts.reset_index(drop=True) if firsts.ndim == 1 else firsts
+    if expression.code:
+        _reject_nan(values, expression.name, table)
+    return expression, values
+
+
 def learn_factor(
-    expression: Expression, coding: Coding, table: Table, weights: Array | None
+    expression: Expression, coding: Coding, table: Table, weighting: Weighting | None
 ) -> tuple[Factor, Any]:
     """The factor, and its values on these rows."""
-    expression, name = expression.frozen(table, weights), expression.name
-    values = evaluated(expression, table)
-    reject_nan(values, name, table)
+    (expression, values), name = fitted_values(expression, table, weighting), expression.name
     levels = None
     if has_levels(values, coding):
         if coding is None and not is_number(values):
@@ -48,11 +69,11 @@ def learn_factor(
     inputs = (own for own in expression.variables if own in table.positions and levels is None)
     numeric = tuple(filter(table.holds_numbers, inputs))
     return Factor(
-        expression, levels, width, numeric, _is_rowwise(expression, table, values)
+        expression, levels, width, numeric, is_predictable(expression, table, values)
     ), values
 
 
-def reject_nan(values: Any, name: str, table: Table) -> None:
+def _reject_nan(values: Any, name: str, table: Table) -> None:
     """An expression may not make gaps of its own: rows were dropped before it was learned."""
     if (gaps := np.asarray(pd.isna(values)).reshape(len(table), -1).any(axis=1)).any():
         row = table.index[[gaps.argmax()]].tolist()[0]
@@ -73,29 +94,72 @@ def _reject_unlikely_levels(values: pd.Series, name: str) -> None:
     reject_numeric_text(values, name, f"write C({quoted(name)}) or give it the category dtype")
 
 
-def _is_rowwise(expression: Expression, table: Table, values: Any) -> bool:
-    """Try a few rows on their own: ranks, lags and data-driven bins then come out differently."""
-    if "(" not in expression.code.replace("Q(", ""):
+def is_predictable(expression: Expression, table: Table, values: Any) -> bool:
+    """Whether the code is known to be row-wise, or gives every row its fitted value on its own."""
+    if not expression.one_by_one:
         return True
-    rows = np.arange(len(table))[:: -max(len(table) // 7, 2)][1:]
+    nodes = ast.walk(parse(expression.code, expression.name))
+    if any(getattr(node, "attr", getattr(node, "arg", "")) in ACROSS_ROWS for node in nodes):
+        return False
+    values, found = np.asarray(values), []
     try:
-        again = np.asarray(evaluated(expression, table.take(rows)))
+        for count, value in enumerate(expression.each_row(table), 1):
+            found.append(value)
+            # Checking at each power of two ends the search early for code that uses other rows.
+            is_due = count & (count - 1) == 0 or count == len(values)
+            if is_due and not same_values(values[:count], np.concatenate(found)):
+                return False
     except ValueError:
         return False
-    first = np.asarray(values)[rows]
-    if first.dtype.kind == again.dtype.kind == "f":
-        return np.allclose(again, first, 1e-9, 1e-12 * np.abs(first).max(initial=0))
-    return np.array_equal(again, first)
+    return True
+
+
+def used_contrast(coding: Coding, values: Any, levels: Sequence[Any] | None) -> Any:
+    """The contrast for the levels in use. Its positions and rows count the declared levels."""
+    contrast, declared = (coding or {}).get("contrast"), (coding or {}).get("levels")
+    if contrast is None or levels is None:
+        return None
+    if declared is None:
+        declared = values.cat.categories if values.dtype == "category" else levels
+    declared = pd.Index(declared).tolist()
+    used = [declared.index(level) for level in levels if level in declared]
+    if isinstance(contrast, patsy.Treatment | patsy.Sum):
+        level = contrast.reference if isinstance(contrast, patsy.Treatment) else contrast.omit
+        if (
+            isinstance(level, int)
+            and level not in declared
+            and -len(declared) <= level < len(declared)
+        ):
+            level = declared[level]
+        if level in declared and level not in levels:
+            raise ValueError(f"The reference level {level!r} is in no row in use. Choose another.")
+        return type(contrast)(level)
+    if isinstance(contrast, patsy.Poly) and np.size(contrast.scores) == len(declared) > 1:
+        return patsy.Poly(np.take(contrast.scores, used))
+    if isinstance(contrast, list | tuple | np.ndarray | pd.DataFrame):
+        matrix = np.asarray(contrast, float).reshape(len(contrast), -1)
+        contrast = patsy.ContrastMatrix(matrix, [f"[custom{k}]" for k in range(matrix.shape[1])])
+    if isinstance(contrast, patsy.ContrastMatrix) and len(contrast.matrix) != len(levels):
+        if len(contrast.matrix) != len(declared):
+            raise ValueError(
+                f"A contrast matrix has {len(contrast.matrix)} rows for the {len(declared)} "
+                f"levels {declared[:8]}. Give it one row for each."
+            )
+        return patsy.ContrastMatrix(contrast.matrix[used], contrast.column_suffixes)
+    return contrast
 
 
 def learn_encoder(
     terms: Sequence[Term],
     columns: Sequence[str],
     factors: Mapping[str, Factor],
-    codings: Mapping[str, Coding],
+    chosen: Mapping[str, Any],
     nrows: int,
 ) -> Encoder:
-    """`columns` are the terms that are numeric columns as they stand; `factors` serve the rest."""
+    """`columns` are the terms that are numeric columns as they stand; `factors` serve the rest.
+
+    `chosen` holds each factor's contrast, or None for the default.
+    """
     if not factors:
         return Encoder(tuple(columns), tuple(columns), np.arange(len(columns)), {}, ())
     what = f"A matrix of {nrows:,} rows for the terms of this formula"
@@ -115,7 +179,7 @@ def learn_encoder(
     for numeric, group in groups.items():
         pieces: list[tuple[Term, Mapping[str, Any]]] = [(term, {}) for term in group]
         if any(not categorical.isdisjoint(term) for term in group):
-            pieces = _contrasts(group if numeric else [(), *group], factors, codings)
+            pieces = _contrasts(group if numeric else [(), *group], factors, chosen)
         for term, contrasts in pieces:
             if len(term) == 1 and term[0] in direct:
                 places[term[0]] = len(names)
@@ -136,7 +200,7 @@ def _labels(name: str, factor: Factor, contrast: Any) -> list[str]:
 
 
 def _contrasts(
-    terms: Sequence[Term], factors: Mapping[str, Factor], codings: Mapping[str, Coding]
+    terms: Sequence[Term], factors: Mapping[str, Factor], chosen: Mapping[str, Any]
 ) -> list[tuple[Term, Mapping[str, Any]]]:
     """Ask patsy which factors each term needs, and with which contrast matrices."""
     lookups, example = {}, {}
@@ -145,8 +209,7 @@ def _contrasts(
         if levels is None:
             lookups[name], example[name] = patsy.LookupFactor(name), np.zeros(1)
         else:
-            contrast = (codings.get(name) or {}).get("contrast")
-            lookups[name] = patsy.LookupFactor(name, True, contrast, levels)
+            lookups[name] = patsy.LookupFactor(name, True, chosen[name], levels)
             example[name] = pd.Series(levels[:1], dtype=object)
     described = [patsy.Term([lookups[name] for name in term]) for term in terms]
     try:

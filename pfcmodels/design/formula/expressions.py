@@ -1,26 +1,26 @@
 """Python code in formulas, frozen so that it means the same on new data and after loading."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from importlib import import_module
-from numbers import Number
 from types import CodeType
 from typing import Any
 
 import numpy as np
-import patsy.builtins
+import pandas as pd
 
 from ...numerics.checks import suggestion
-from ...numerics.record import Array, Record
+from ...numerics.record import Record
 from ..table import Table
+from .freezing import Freezer, LearnsError, names_in
+from .functions import FUNCTIONS
+from .statistics import Weighting
 from .syntax import quoted
-from .transforms import LEARNERS, STATELESS
 
-PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _SEES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
-SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Expression(Record):
@@ -31,6 +31,8 @@ class Expression(Record):
     variables: tuple[str, ...]
     constants: dict[str, Any]
     modules: dict[str, str]
+    one_by_one: bool = False
+    """Whether the code is not known to be row-wise, so that it gets each new row on its own."""
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -42,62 +44,57 @@ class Expression(Record):
         return bool(self.code) and not _SEES_MISSING.isdisjoint(_compiled(self.code).co_names)
 
     def evaluate(self, table: Table, code: str = "") -> Any:
-        code = code or self.code
-        if not code:
+        """The value for the table's rows, or that of other `code` with the same names."""
+        if not (code or self.code):
             return table.variable(self.variables[0])
-
-        def column(name: str) -> Any:
-            values = table.variable(name)
-            # Products and powers of integers would overflow without a sound.
-            return values.astype(float) if "*" in code and values.dtype.kind == "i" else values
-
         table.require(self.variables)
-        modules = {alias: import_module(name) for alias, name in self.modules.items()}
-        namespace = {**PATSY, **STATELESS, **modules, **self.constants, "Q": column}
-        with blaming(self.name), np.errstate(all="ignore"):
-            return eval(_compiled(code), namespace)
+        if self.one_by_one and not code and len(table):
+            return np.concatenate(list(self.each_row(table)))
+        return self._run(code or self.code, table.variable)
 
-    def frozen(self, table: Table, weights: Array | None) -> "Expression":
-        """Replace what the code learns from the rows, such as center(x) or x.mean(), by numbers."""
+    def each_row(self, table: Table) -> Iterator[Any]:
+        """The value for each row alone, as an array of one row. Equal rows are computed once."""
+        columns = {name: table.variable(name) for name in self.variables}
+        inputs = (pd.DataFrame(own).items() for own in columns.values())
+        keys = zip(
+            *(pd.factorize(own)[0].tolist() for items in inputs for _, own in items), strict=True
+        )
+        known: dict[tuple[int, ...], Any] = {}
+        for row, key in enumerate(keys):
+            if key not in known:
+                alone = {name: _row(values, row) for name, values in columns.items()}
+                value = np.asarray(self._run(self.code, alone.__getitem__))
+                known[key] = np.atleast_1d(value)
+            yield known[key]
+
+    def frozen(self, table: Table, weighting: Weighting | None) -> "Expression":
+        """Replace what the code learns from the rows, such as center(x) or x.mean(), by numbers.
+
+        With no `weighting` the table holds only some rows, and learning raises `LearnsError`.
+        """
         if not self.code:
             return self
-        work = Expression(self.name, self.code, self.variables, dict(self.constants), self.modules)
-        code = ast.unparse(_Freezer(work, table, weights).generic_visit(parse(self.code, "")))
-        used = {name: value for name, value in work.constants.items() if name in code}
-        return Expression(self.name, code, self.variables, used, self.modules)
+        work = replace(self, constants=dict(self.constants))
+        freezer = Freezer(work.evaluate, work.constants, table, weighting)
+        with blaming(self.name):
+            tree = freezer.visit(parse(self.code, self.name).body)
+        names = names_in(tree)
+        constants = {name: value for name, value in work.constants.items() if name in names}
+        modules = {alias: module for alias, module in self.modules.items() if alias in names}
+        is_known = "Q" in names and freezer.is_known(tree)
+        code = ast.unparse(tree)
+        return Expression(self.name, code, self.variables, constants, modules, not is_known)
+
+    def _run(self, code: str, column: Callable[[str], Any]) -> Any:
+        modules = {alias: import_module(name) for alias, name in self.modules.items()}
+        with blaming(self.name), np.errstate(all="ignore"):
+            return eval(_compiled(code), {**FUNCTIONS, **modules, **self.constants, "Q": column})
 
 
-class _Freezer(ast.NodeTransformer):
-    """Replace stateful transforms and statistics of the rows by what they learn."""
-
-    def __init__(self, work: Expression, table: Table, weights: Array | None) -> None:
-        self.work, self.table, self.weights = work, table, weights
-
-    def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, SCOPES):
-            return node
-        self.generic_visit(node)
-        if not isinstance(node, ast.Call) or ast.unparse(node.func) in ("Q", "I"):
-            return node
-        function = self._value(node.func)
-        learner = next((own for known, own in LEARNERS.items() if known is function), None)
-        if learner is None:
-            value = self._value(node)
-            return constant(self.work.constants, value) if isinstance(value, Number) else node
-        keywords = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
-        with blaming(self.work.name):
-            name, learned = learner(self.weights, *map(self._value, node.args), **keywords)
-        stored = ast.keyword(None, constant(self.work.constants, learned))
-        return ast.Call(ast.Name(name), node.args if name == "_te" else node.args[:1], [stored])
-
-    def _value(self, node: ast.expr) -> Any:
-        return self.work.evaluate(self.table, ast.unparse(node))
-
-
-def constant(constants: dict[str, Any], value: Any) -> ast.Name:
-    name = f"_k{len(constants)}_"
-    constants[name] = value.copy() if hasattr(value, "copy") and not callable(value) else value
-    return ast.Name(name)
+def _row(values: Any, row: int) -> Any:
+    if isinstance(values, pd.Series):
+        return pd.Series(values.array[row : row + 1], name=values.name, copy=True)
+    return values[row : row + 1]
 
 
 @lru_cache(maxsize=4096)
@@ -117,10 +114,14 @@ def parse(code: str, name: str) -> ast.Expression:
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
+    """Put the term's name into whatever its code raises."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, LearnsError):
         raise
     except Exception as error:
+        opening = f"{name!r} in the formula cannot be evaluated"
+        if str(error).startswith(opening):
+            raise
         hint = suggestion(getattr(error, "name", ""), dir(getattr(error, "obj", None)))
-        raise ValueError(f"{name!r} in the formula cannot be evaluated: {error}{hint}") from error
+        raise ValueError(f"{opening}: {error}{hint}") from error

@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..table import Table, is_instance
-from .expressions import PATSY, SCOPES, Expression, blaming, constant, parse
+from ..table import Table, as_series, is_instance
+from .expressions import Expression, blaming, parse
+from .freezing import SCOPES, bound_names, constant, names_in
+from .functions import FUNCTIONS, PATSY, UFUNCS
 
-_FALLBACK = {"np": np, "pd": pd, "log": np.log, "exp": np.exp, "sqrt": np.sqrt}
+_FALLBACK = {"np": np, "pd": pd, "pi": np.pi, "TRUE": True, "FALSE": False, **UFUNCS}
+_CODINGS = {"C": ("data", "contrast", "levels"), "factor": ("x", "levels")}
+"""The calls that make a factor, and their arguments."""
 
 
 def caller_namespace() -> Mapping[str, Any]:
@@ -42,14 +46,17 @@ def resolve(
         variables = tuple(resolver.variables)
         return Expression(name, ast.unparse(node), variables, resolver.constants, resolver.modules)
 
-    if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args):
+    if not (isinstance(tree, ast.Call) and (function := ast.unparse(tree.func)) in _CODINGS):
         return expression(tree), None
-    arguments = dict(zip(("contrast", "levels"), tree.args[1:], strict=False))
+    variable, *options = known = _CODINGS[function]
+    arguments = dict(zip(known, tree.args, strict=False))
     arguments |= {str(keyword.arg): keyword.value for keyword in tree.keywords}
-    coding = {key: expression(node).evaluate(table) for key, node in arguments.items()}
-    if len(tree.args) > 3 or coding.keys() - {"contrast", "levels"}:
-        raise ValueError(f"In {name!r}, C() takes only a variable, `contrast` and `levels`.")
-    return expression(tree.args[0]), coding
+    if len(tree.args) > len(known) or arguments.keys() - known or variable not in arguments:
+        raise ValueError(
+            f"In {name!r}, {function}() takes only a variable, {' and '.join(options)}."
+        )
+    coding = {key: expression(arguments[key]).evaluate(table) for key in arguments.keys() & options}
+    return expression(arguments[variable]), coding
 
 
 class _Resolver(ast.NodeTransformer):
@@ -64,11 +71,7 @@ class _Resolver(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, SCOPES):
-            outer, inner = self.bound, list(ast.walk(node))
-            self.bound = outer | {n.arg for n in inner if isinstance(n, ast.arg)}
-            self.bound |= {
-                n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-            }
+            outer, self.bound = self.bound, self.bound | bound_names(node)
             node, self.bound = self.generic_visit(node), outer
             return node
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
@@ -83,8 +86,10 @@ class _Resolver(ast.NodeTransformer):
             argument = ast.unparse(node.args[0])
             with blaming(self.name):
                 return self._variable(str(eval(argument, dict(self.namespace))))
-        own = function not in ("C", "I") and callable(self.namespace.get(function))
-        if function not in self.bound and (own or function not in PATSY):
+        own = self.namespace.get(function)
+        is_basis = getattr(own, "__module__", None) == "pfcmodels.basis"
+        is_own = callable(own) and function not in ("C", "I") and not is_basis
+        if function not in self.bound and (is_own or function not in {*FUNCTIONS, *_CODINGS}):
             node.func = self._outside(node.func)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
@@ -96,7 +101,7 @@ class _Resolver(ast.NodeTransformer):
                 return node
             is_column = node.id in self.table.positions
             return self._variable(node.id) if is_column else self._outside(node)
-        names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+        names = names_in(node)
         local = names & self.bound or "Q" in names or not names.isdisjoint(self.table.positions)
         inner = getattr(node, "value", None)
         if local or isinstance(inner, ast.Call) or self._as_variable(inner) is not None:
@@ -104,7 +109,7 @@ class _Resolver(ast.NodeTransformer):
         return self._outside(node)
 
     def _value(self, node: Any) -> Any:
-        names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+        names = names_in(node)
         scope = ChainMap(self.namespace, PATSY, _FALLBACK, vars(builtins))  # type: ignore[arg-type]
         for name in sorted(names - scope.keys()):
             written = ast.unparse(node) if isinstance(node, ast.Attribute) else name
@@ -138,9 +143,14 @@ class _Resolver(ast.NodeTransformer):
             return None
         if isinstance(node, ast.Name) and node.id not in self.namespace:
             return None
-        value, table = self._value(node), self.table
-        if is_instance(value, "dask.dataframe", "Series") or is_instance(value, "polars", "Series"):
-            return str(value.name)
+        value, table, written = self._value(node), self.table, ast.unparse(node)
+        is_lazy = is_instance(value, "dask.dataframe", "Series")
+        if table.lazy is not None:
+            return self._lazy_variable(value, written) if is_lazy else None
+        if is_lazy:
+            value = value.compute()
+        elif is_instance(value, "polars", "Series") and len(value) == len(table.frame):
+            value = as_series(value).set_axis(table.frame.index)
         if isinstance(value, pd.Series):
             is_named, index = str(value.name) in table.positions, table.frame.index
             if is_named and value.index.is_unique and index.isin(value.index).all():
@@ -151,8 +161,17 @@ class _Resolver(ast.NodeTransformer):
                 return str(value.name)
         elif not (isinstance(value, np.ndarray | list) and len(value) == len(table.frame)):
             return None
-        written = ast.unparse(node)
         table.outside[written] = pd.Series(value) if np.ndim(value) == 1 else np.asarray(value)
+        return written
+
+    def _lazy_variable(self, series: Any, written: str) -> str:
+        """A Dask Series is a column only if it has that column's very computation."""
+        from dask.base import tokenize
+
+        name, frame = series.name, self.table.lazy
+        if name in frame.columns and tokenize(series) == tokenize(frame[name]):
+            return str(name)
+        self.table.outside[written] = series
         return written
 
     def _variable(self, name: str) -> ast.expr:

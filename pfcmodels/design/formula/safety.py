@@ -19,8 +19,8 @@ import pandas as pd
 import patsy.builtins
 import scipy.special
 
-from .expressions import PATSY, Expression, parse
-from .transforms import STATELESS
+from .expressions import Expression, parse
+from .functions import INTERNAL, PATSY, R_FUNCTIONS
 
 _MODULES = {module.__name__: module for module in (np, pd, patsy, math, scipy.special)}
 _BUILTINS = "abs all any bool dict float int len list max min pow range round str sum tuple zip"
@@ -29,7 +29,7 @@ _FUNCTIONS = {
     builtins: _BUILTINS,
     patsy.builtins: _PATSY,
     np: """around array asarray clip column_stack digitize float32 float64 int8 int16 int32 int64
-        interp isclose isin nan_to_num polyval round select sinc where""",
+        interp isclose isin mean median nan_to_num polyval round select sinc where""",
     pd: "cut isna isnull notna notnull to_datetime to_numeric to_timedelta Timedelta",
     math: """acos asin atan atan2 ceil cos cosh erf exp expm1 fabs floor gamma hypot isfinite isnan
         lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh trunc""",
@@ -38,6 +38,7 @@ _ATTRIBUTES = """
     abs add between cat clip codes div divide dt dtype eq fillna floordiv ge get gt isin isna isnull
     kind le lt map mask mod mul multiply ne notna notnull pow radd rdiv replace rmul round rpow rsub
     rtruediv str sub subtract to_numpy truediv values where
+    combine_first copy
     capitalize casefold contains count endswith extract find fullmatch isalnum isalpha isdigit
     islower isnumeric isupper len lower lstrip match removeprefix removesuffix rsplit rstrip slice
     split startswith strip title upper zfill
@@ -45,9 +46,6 @@ _ATTRIBUTES = """
     is_leap_year is_month_end is_month_start isocalendar minute month month_name normalize quarter
     second seconds strftime total_seconds week weekday year
 """
-ATTRIBUTES = frozenset(_ATTRIBUTES.split())
-"""Methods and properties of columns, text and dates that keep each row to itself."""
-
 _SYNTAX = (
     *(ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Subscript, ast.Slice),
     *(ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.keyword, ast.Load),
@@ -90,8 +88,9 @@ def _is_allowed(function: Any) -> bool:
 class _Checker:
     def __init__(self, expression: Expression) -> None:
         self.expression = expression
-        self.reserved = {"Q", *vars(builtins), *PATSY, *STATELESS}
-        self.known = {"Q", *_BUILTINS.split(), *_PATSY.split(), *STATELESS, *expression.constants}
+        self.reserved = {*vars(builtins), *PATSY}
+        self.known = {"Q", *f"{_BUILTINS} {_PATSY}".split(), *R_FUNCTIONS, *INTERNAL}
+        self.known.update(expression.constants)
 
     def refuse(self, what: Any) -> NoReturn:
         raise ValueError(
@@ -129,12 +128,12 @@ class _Checker:
         children: list[Any] = []
         match node:
             case ast.Name(name):
-                if name not in self.known and name not in bound:
+                if name in self.expression.modules or not (name in self.known or name in bound):
                     self.refuse(name)
             case ast.Attribute(value, name):
                 if self.in_module(node):
                     self.check_in_module(node)
-                elif name in ATTRIBUTES:
+                elif name in _ATTRIBUTES.split():
                     children = [value]
                 else:
                     self.refuse(name)
@@ -156,7 +155,7 @@ class _Checker:
 
     def binding(self, bound: Collection[str], names: list[str]) -> set[str]:
         for name in names:
-            shadows = name in self.known or name in self.expression.modules
+            shadows = name in self.expression.modules or name in _BUILTINS.split()
             if shadows or not name.isidentifier() or name.startswith("_"):
                 self.refuse(name)
         return {*bound, *names}

@@ -4,8 +4,10 @@ Sums are read here, because patsy recurses once per term and overflows near 500.
 (`:`, `*`, `/`, `**`) goes to patsy for its algebra.
 """
 
+import ast
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import reduce
 from keyword import iskeyword
 from math import comb, prod
 
@@ -21,10 +23,14 @@ MAX_TERMS = 250_000
 
 _TOKEN = re.compile(
     r"""\s*(?:`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\W\d][\w.]*"""
-    r"|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\*\*|//|\S)"
+    r"|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\*\*|//|!=|%(?:/|in)?%|\S)"
 )
 _QUOTED = re.compile(r"""Q\(\s*(["'])((?:(?!\1).)*)\1\s*\)""")
 _PRODUCTS = {":": ":", "*": "*", "/": "/", "**": "**", "^": "**"}
+_FROM_R = {"^": "**", "as.factor": "factor", "is.na": "isna", "Boundary.knots": "boundary_knots"}
+_LOGICAL = {"&": " and ", "|": " or ", "!": " not "}
+"""Python's words have the precedence that R gives these signs."""
+_NOT_IN_PYTHON = {"%%": "%", "%/%": "//", "%in%": "g.isin([...]), or a:b for nesting"}
 
 
 def quoted(name: str) -> str:
@@ -43,6 +49,7 @@ class Formula:
         """Python code for each factor that is not simply a column."""
         self.written: dict[str, None] = {}
         """Every factor that the formula spells out, subtracted ones included."""
+        self._has_one = self._bare_numbers = False
         sides = self._split(_TOKEN.findall(text), {"~"})
         if len(sides) != 2 or not sides[0][1] or not sides[1][1]:
             raise ValueError(f'The formula {text!r} must have the form "response ~ predictors".')
@@ -55,7 +62,13 @@ class Formula:
 
     def terms(self, dot: Iterable[str]) -> list[Term]:
         self._dot = [(name,) for name in dot]
-        return self._sum(self._right)
+        terms = self._sum(self._right)
+        if self._has_one and "1" in self._columns and self._bare_numbers:
+            raise ValueError(
+                f"In {self.text!r}, 1 could be the intercept or the column of that name. Write "
+                "numbered columns in backticks, as in `1` + `2`."
+            )
+        return terms
 
     def _split(self, tokens: Sequence[str], at: Collection[str]) -> list[tuple[str, list[str]]]:
         """The pieces between the operators `at` outside brackets, each with its operator."""
@@ -75,10 +88,18 @@ class Formula:
         return pieces
 
     def _sum(self, tokens: Sequence[str]) -> list[Term]:
+        if len(self._split(tokens, {"|"})) > 1 and "".join(tokens).strip() not in self._columns:
+            raise ValueError(
+                f"'|' in {self.text!r} is not supported. For rows that belong together pass "
+                'groups="column"; for covariates, adjust="a + b". For a logical or, write I(a | b).'
+            )
         terms: dict[Term, Term] = {}
         for sign, piece in self._split(tokens, {"+", "-"}):
             text = "".join(piece).strip()
-            if (text, sign == "-") in (("1", True), ("0", False)):
+            self._has_one |= text == "1"
+            if (text, sign) == ("1", "-") or (
+                text == "0" and (sign != "-" or "0" in self._columns)
+            ):
                 raise ValueError(
                     f"These models always have an intercept. Remove '{sign}{text}' from the "
                     f"formula; a column of that name is written `{text}`."
@@ -152,16 +173,41 @@ class Formula:
         elif match := _QUOTED.fullmatch(name):
             name = match[2]
         elif name not in self._columns:
-            code = "".join(map(self._python, tokens)).strip()
+            code = self._code(name, tokens)
             # patsy's spacing makes 'log( x )' and 'log(x)' one factor.
             name = name.replace("`", "") if "`" in name else _patsy_name(name)
             self.code[name] = code
+        else:
+            self._bare_numbers |= name.isdecimal()
         self.written[name] = None
         return name
+
+    def _code(self, name: str, tokens: Sequence[str]) -> str:
+        """Python code, with R's precedence for &, | and ! wherever that is the only reading."""
+        words, python = [token.strip() for token in tokens], list(map(self._python, tokens))
+        for word in _NOT_IN_PYTHON.keys() & words:
+            raise ValueError(f"{word} in {name!r} is not supported. Write {_NOT_IN_PYTHON[word]}.")
+        code = "".join(python).strip()
+        if _LOGICAL.keys().isdisjoint(words) or {"and", "or", "not"}.intersection(words):
+            return code
+        as_python, as_r = _tree(code), _tree("".join(map(_LOGICAL.get, words, python)).strip())
+        # k & 1 == 1 is surely Python, and a > 0 & b < 1 is surely R.
+        if as_r is None or _compares(as_r, lambda own: not re.search(r"[^\W\d]", ast.unparse(own))):
+            return code
+        rewritten = ast.unparse(_Elementwise().visit(as_r))
+        if as_python is None or _compares(as_python, lambda own: len(own.ops) > 1):
+            return rewritten
+        if ast.unparse(as_python) == rewritten:
+            return code
+        raise ValueError(
+            f"R and Python read {name!r} differently. Put brackets around each operand of & and |."
+        )
 
     def _python(self, token: str) -> str:
         """Write as Q("name") any column that Python would not read as one name."""
         word = token.lstrip()
+        if word in _FROM_R and word not in self._columns:
+            return f" {_FROM_R[word]}"
         if word[0] == "`":
             return f" Q({word[1:-1]!r})"
         if word[0].isalpha() and word not in ("if", "else", "and", "or", "not", "in", "is"):
@@ -171,6 +217,30 @@ class Formula:
                 if name in self._columns and (end > 1 or iskeyword(name) or not name.isascii()):
                     return f" Q({name!r}){word[len(name) :]}"
         return token
+
+
+class _Elementwise(ast.NodeTransformer):
+    """`and`, `or` and `not` as the operations on columns."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda a, b: ast.BinOp(a, operator, b), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if not isinstance(node.op, ast.Not):
+            return self.generic_visit(node)
+        return ast.Call(ast.Name("logical_not"), [self.visit(node.operand)], [])
+
+
+def _tree(code: str) -> ast.Expression | None:
+    try:
+        return ast.parse(code, mode="eval")
+    except SyntaxError:
+        return None
+
+
+def _compares(tree: ast.AST, test: Callable[[ast.Compare], bool]) -> bool:
+    return any(isinstance(node, ast.Compare) and test(node) for node in ast.walk(tree))
 
 
 def _patsy_name(code: str) -> str:

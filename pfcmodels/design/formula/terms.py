@@ -9,11 +9,17 @@ import pandas as pd
 
 from ...numerics.record import Array
 from ..table import Table, names_rows
-from .coding import Coding, learn_encoder, learn_factor
+from .coding import Coding, learn_encoder, learn_factor, used_contrast
 from .encoder import Encoder, Factor, missing_rows
 from .expressions import Expression
 from .names import resolve
+from .statistics import Weighting
 from .syntax import Formula, Term, quoted
+
+ROW_NUMBERS = frozenset(
+    ("Unnamed: 0", "Unnamed: 0.1", "", "...1", "rownames", "__index_level_0__", "level_0", "index")
+)
+"""What pandas, Polars, Arrow and R call the row index once it has become a column."""
 
 
 class Terms:
@@ -41,6 +47,7 @@ class Terms:
             flags = {n for n in crossed - expressions.keys() if table.variable(n).dtype == bool}
             self.columns = tuple(name for name in self.columns if name not in flags)
         direct = set(self.columns)
+        _reject_row_numbers(ROW_NUMBERS & direct.difference(written), table)
         needed = {n: None for term in terms if len(term) > 1 or term[0] not in direct for n in term}
         found = {name: expressions.get(name) or (Expression.column(name), None) for name in needed}
         self.expressions = {name: pair[0] for name, pair in found.items()}
@@ -68,21 +75,21 @@ class Terms:
             )
         return pd.Series(counts)
 
-    def encode(self, table: Table, weights: Array | None) -> tuple[Encoder, Array]:
-        encoder, values = self.learn(table, weights)
+    def encode(self, table: Table, weighting: Weighting) -> tuple[Encoder, Array]:
+        encoder, values = self.learn(table, weighting)
         return encoder, encoder.matrix(table, values)
 
     def learn(
-        self, table: Table, weights: Array | None, nrows: int = 0
+        self, table: Table, weighting: Weighting | None, nrows: int = 0
     ) -> tuple[Encoder, dict[str, Any]]:
         """The encoder, and the factors' values. The rows are complete, and may stand for more."""
-        factors, values = {}, {}
+        factors, values, chosen = {}, {}, {}
         for name, expression in self.expressions.items():
-            factors[name], values[name] = learn_factor(
-                expression, self.codings[name], table, weights
-            )
+            coding = self.codings[name]
+            factors[name], values[name] = learn_factor(expression, coding, table, weighting)
+            chosen[name] = used_contrast(coding, values[name], factors[name].levels)
         self._reject_identifiers(factors, nrows or len(table))
-        encoder = learn_encoder(self.terms, self.columns, factors, self.codings, len(table))
+        encoder = learn_encoder(self.terms, self.columns, factors, chosen, len(table))
         if len({"Intercept", *encoder.names}) <= len(encoder.names):
             ((name, _),) = Counter(("Intercept", *encoder.names)).most_common(1)
             raise ValueError(
@@ -99,6 +106,17 @@ class Terms:
                     f"Column {name!r} is text with a different value in nearly every row, such as "
                     f"{factor.levels[0]!r}. Leave it out with '- {quoted(name)}' in the formula."
                 )
+
+
+def _reject_row_numbers(names: Collection[str], table: Table) -> None:
+    """In rows sorted by the response, their numbers would be the best predictor."""
+    for name in sorted(names):
+        values = table.variable(name).dropna()
+        if (values % 1 == 0).all() and (name != "index" or values.is_unique):
+            raise ValueError(
+                f"Column {name!r} looks like a saved row index. Leave it out with "
+                f"'- {quoted(name)}' in the formula, or add it by name to keep it."
+            )
 
 
 def expand(
@@ -127,6 +145,8 @@ def _response_columns(response: Expression, table: Table) -> set[str]:
     taken = set(response.variables)
     for outside in (table.outside[name] for name in taken & table.outside.keys()):
         taken.add(str(getattr(outside, "name", "")))
+        if table.lazy is not None:
+            continue
         values = pd.Series(np.ravel(outside), dtype=object)
         for name in table.positions:
             column = table.frame.iloc[:, table.positions[name]]
