@@ -73,14 +73,15 @@ def _nan_rows(x: Matrix) -> Array:
 
 def reject_not_finite(x: Matrix, schema: Schema, allow_nan: bool = False) -> None:
     """Name the column that holds inf, NaN, or a number whose square overflows."""
+    names = schema.param_names[1:]
     for block in _blocks(x):
         if (infinite := np.isinf(block)).any():
             row, column = np.unravel_index(infinite.argmax(), block.shape)
             raise ValueError(
-                f"Predictor {schema.names[column]!r} holds {block[row, column]}. Correct it, or "
+                f"Predictor {names[column]!r} holds {block[row, column]}. Correct it, or "
                 "replace it with NaN to treat it as missing."
             )
         if not allow_nan and (gaps := np.isnan(block).any(axis=0)).any():
-            raise missing_error(schema.names[gaps.argmax()])
+            raise missing_error(names[gaps.argmax()])
         if not allow_nan and (huge := (np.abs(block, dtype=float) > 1e140).any(axis=0)).any():
-            raise ValueError(f"Predictor {schema.names[huge.argmax()]!r} is too large. Rescale it.")
+            raise ValueError(f"Predictor {names[huge.argmax()]!r} is too large. Rescale it.")

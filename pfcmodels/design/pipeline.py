@@ -1,29 +1,24 @@
 """The steps that every input takes once it is read and expanded: drop rows, learn, encode."""
 
-from functools import partial
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..numerics.record import Array, Matrix
+from ..numerics.record import Matrix
+from .covariates import Covariates, with_covariates
 from .formula.encoder import Encoder, missing_rows
 from .formula.statistics import Weighting
-from .missing import usable_rows
+from .missing import Searchable, usable_rows
 from .response import Response
-from .rows import RowOptions, Sample, per_row, read_weights
+from .rows import RowOptions, Sample, group_codes
 from .schema import Schema
 from .table import Table
 
 
-class Predictors(Protocol):
+class Predictors(Searchable, Protocol):
     """The terms of a formula or a bare matrix, in memory or on Dask workers."""
-
-    def incomplete(self, table: Table, in_use: Array) -> Array | bool:
-        """Which rows lack a value. False leaves the search to the first pass of the fit."""
-
-    def gaps(self, table: Table) -> pd.Series:
-        """How many values each variable lacks."""
 
     def encode(self, table: Table, weighting: Weighting) -> tuple[Encoder | None, Matrix]:
         """Learn the coding from the table's rows, which are complete, and apply it."""
@@ -35,24 +30,38 @@ def build_sample(
     predictors: Predictors,
     options: RowOptions,
     formula: str | None = None,
+    covariates: Covariates | None = None,
+    read_column: Callable[[str], Any] | None = None,
 ) -> Sample:
     """The sample of the table's rows that are complete and have a weight."""
-    name, weights = response.expression.name, options.weights
-    absent, counted = {name: missing_rows([response.expression], table)}, np.ones(len(table), bool)
-    if isinstance(weights, str):
-        weights = read_weights(table.variable(weights).to_numpy())
-    elif weights is not None:
-        weights = read_weights(table.in_use(per_row(weights, table.labels, "weights")))
-    if weights is not None:
-        absent["weights"], counted = np.isnan(weights), weights != 0
-
-    search = partial(predictors.incomplete, table), partial(predictors.gaps, table)
-    rows, dropped = usable_rows(counted, absent, *search, options.missing)
+    name, given = response.expression.name, options.read(table)
+    counted = np.ones(len(table), bool)
+    for option in given.keys() - {"groups"}:
+        counted &= given[option] != 0
+    absent = {option: pd.isna(values) for option, values in given.items()}
+    absent[name] = absent.get(name, False) | missing_rows([response.expression], table)
+    parts: list[tuple[Predictors, Table]] = [(predictors, table)]
+    if covariates:
+        parts.append((covariates.terms, covariates.rows_of(table)))
+    rows, dropped = usable_rows(counted, absent, parts, options.missing)
     if rows is not None:
-        table, weights = table.take(rows), None if weights is None else weights[rows]
+        table, given = table.take(rows), {option: own[rows] for option, own in given.items()}
 
-    weighting = Weighting(weights, weights)
+    weights, counts = given.get("weights"), given.get("freq_weights")
+    weighting = Weighting.of(weights, counts)
     y, classes = response.read(table, weighting)
     encoder, x = predictors.encode(table, weighting)
-    schema = Schema(name, classes, x.shape[1], encoder, formula, dropped)
-    return Sample(schema, x, y, weights, table.labels, table.rows)
+    width, adjusted = x.shape[1], None
+    if covariates:
+        adjusted, columns = covariates.terms.encode(covariates.rows_of(table), weighting)
+        x = with_covariates(x, columns)
+    schema = Schema(name, classes, width, encoder, formula, dropped, adjusted, options.named)
+    if covariates and (repeated := schema.param_names.duplicated()).any():
+        raise ValueError(
+            f"{schema.param_names[repeated][0]!r} is both a predictor and a covariate. "
+            "Remove it from one, or rename it."
+        )
+    groups = group_codes(given["groups"]) if "groups" in given else None
+    return Sample(
+        schema, x, y, weights, table.labels, table.rows, None, counts, groups, read_column
+    )

@@ -1,9 +1,11 @@
 """The two ways in: a formula with a frame, or `endog` with `exog`."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from .covariates import Covariates
 from .dask.partitions import gathered, is_dask, with_values
 from .dask.reading import read_dask_arrays, read_dask_formula
 from .formula.names import caller_namespace
@@ -26,8 +28,13 @@ def read_formula(formula: str, data: Any, options: RowOptions) -> Sample:
         )
     options = with_values(options)
     table = _subset(Table(frame, copy=True), options)
-    response, as_classes, terms = expand(formula, table, caller_namespace(), options.columns)
-    return build_sample(table, Response(response, as_classes), terms, options, formula)
+    covariates = Covariates.read(options.adjust, table)
+    reserved = _reserved(options, covariates)
+    expression, as_classes, terms = expand(formula, table, caller_namespace(), reserved)
+    if covariates:
+        covariates.check_apart_from(expression, terms)
+    response, column = Response(expression, as_classes), partial(_column, data)
+    return build_sample(table, response, terms, options, formula, covariates, column)
 
 
 def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
@@ -51,9 +58,23 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
         )
     table.labels = labelled[-1] if labelled else table.labels
     table = _subset(table, options)
+    covariates = Covariates.read(options.adjust, table)
     if frame is None:
-        return build_sample(table, response, Unnamed(x, options.missing == "drop"), options)
-    return build_sample(table, response, Terms.every_column(table, options.columns), options)
+        predictors = Unnamed(x, options.missing == "drop")
+        return build_sample(table, response, predictors, options, None, covariates)
+    terms = Terms.every_column(table, _reserved(options, covariates))
+    return build_sample(table, response, terms, options, None, covariates, partial(_column, exog))
+
+
+def _reserved(options: RowOptions, covariates: Covariates | None) -> set[str]:
+    """The columns that leave the dot."""
+    return {*options.columns, *(covariates.terms.inputs if covariates else ())}
+
+
+def _column(data: Any, name: str) -> Any:
+    """A column with its row labels, or as an array if the frame's library has none."""
+    values = Table(as_frame(data)).variable(name)
+    return values.set_axis(data.index) if isinstance(data, pd.DataFrame) else values.to_numpy()
 
 
 def _subset(table: Table, options: RowOptions) -> Table:

@@ -1,6 +1,7 @@
 """The rows that a model is fitted to, and the arguments that hold a value for each row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import InitVar, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..numerics.blocks import take_rows
 from ..numerics.checks import check_choice
 from ..numerics.record import Array, Matrix, Record
 from .schema import Schema
+from .table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,22 +21,44 @@ class RowOptions:
     missing: str
     """Either "drop" or "raise"."""
     weights: Any = None
-    """A column's name, or a number for each row."""
+    """Sampling weights, whose scale has no meaning: a column's name, or a number for each row."""
     subset: Any = None
     """A boolean mask, or row labels."""
+    freq_weights: Any = None
+    """How many times each row was observed: a column's name, or a number for each row."""
+    groups: Any = None
+    """Which rows are not independent: a column's name, or a label for each row."""
+    adjust: Any = None
+    """Covariates: a formula's right side, a list of column names, or values with a row each."""
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("raise", "drop"))
 
     @property
-    def columns(self) -> list[str]:
-        """The columns that these options name. They leave the dot."""
-        return [self.weights] if isinstance(self.weights, str) else []
+    def named(self) -> dict[str, str | None]:
+        """For each per-row option that is given: its column, or None if it came as values."""
+        given = ((name, getattr(self, name)) for name in ("weights", "freq_weights", "groups"))
+        return {
+            name: own if isinstance(own, str) else None for name, own in given if own is not None
+        }
 
     @property
-    def has_values(self) -> bool:
-        """Whether any option gives its values apart from the data."""
-        return self.weights is not None and not isinstance(self.weights, str)
+    def columns(self) -> list[str]:
+        """The columns of the per-row options. They leave the dot."""
+        return [column for column in self.named.values() if column is not None]
+
+    def read(self, table: Table) -> dict[str, Array]:
+        """The per-row options that are given, for the table's rows, with any gaps left in."""
+        found = {}
+        for name, column in self.named.items():
+            if column is None:
+                values = table.in_use(per_row(getattr(self, name), table.labels, name))
+            else:
+                values = table.variable(column).to_numpy()
+            if values.size != len(values):
+                raise ValueError(f"{name} must be one value per row, not of shape {values.shape}.")
+            found[name] = values.ravel() if name == "groups" else _weights(values.ravel(), name)
+        return found
 
 
 class Sample(Record):
@@ -42,15 +66,41 @@ class Sample(Record):
 
     schema: Schema
     x: Matrix
+    """The `schema.width` predictors, and then the covariates."""
     y: Array
     """Numbers, or positions in `schema.classes`."""
     weights: Array | None
+    """Sampling weights, as they were given."""
     source_index: pd.Index | range
     """The row labels of the data as it was given."""
     rows: Array | None
     """The positions of the rows in use; None if all are."""
     basis_columns: Array | None = None
     """A basis that the user computed."""
+    counts: Array | None = None
+    """How many times each row was observed."""
+    groups: Array | None = None
+    """Codes from 0, with none left out."""
+    read_column: InitVar[Callable[[str], Any] | None] = None
+    """Reads a column of the caller's frame. It is not a field, so it is never saved."""
+
+    def __post_init__(self, read_column: Callable[[str], Any] | None) -> None:
+        # Under its own name, so that `replace` passes it on.
+        vars(self)["read_column"] = read_column
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get the sample without the caller's frame."""
+        return vars(self) | {"read_column": None}
+
+    def column(self, name: str) -> Array:
+        """A column of the caller's frame, for the rows in use."""
+        if (read := vars(self).get("read_column")) is None:
+            raise ValueError(
+                f"Column {name!r} cannot be read: this model was built from arrays or loaded from "
+                "a file, and holds no frame. Pass a value for each row instead."
+            )
+        values = per_row(read(name), self.source_index, f"Column {name!r}")
+        return values if self.rows is None else values[self.rows]
 
     @property
     def index(self) -> pd.Index:
@@ -60,8 +110,10 @@ class Sample(Record):
 
     def take(self, rows: Array) -> "Sample":
         """The sample of these positions among the rows in use."""
-        own = {name: getattr(self, name) for name in ("y", "weights", "basis_columns")}
+        own = {name: getattr(self, name) for name in ("y", "weights", "basis_columns", "counts")}
         taken = {name: values[rows] for name, values in own.items() if values is not None}
+        if self.groups is not None:
+            taken["groups"] = np.unique(self.groups[rows], return_inverse=True)[1]
         source = rows if self.rows is None else self.rows[rows]
         return replace(self, x=take_rows(self.x, rows), rows=source, **taken)
 
@@ -73,40 +125,64 @@ class Sample(Record):
         return aligned if self.rows is None else aligned[self.rows]
 
 
+def row_order(labels: pd.Index | range, index: pd.Index | range, what: str) -> Array:
+    """For each row of `index`, its position among `labels`. A range means no labels."""
+    if isinstance(labels, range) or isinstance(index, range) or labels.equals(index):
+        if len(labels) != len(index):
+            raise ValueError(
+                f"{what} needs a value for each of the {len(index):,} rows, not {len(labels):,}."
+            )
+        return np.arange(len(index))
+    # One value per row, under labels that do not repeat as the rows' do, was renumbered.
+    renumbered = len(labels) == len(index) and not index.is_unique
+    if renumbered or not labels.is_unique or not index.isin(labels).all():
+        raise ValueError(
+            f"The index of {what} differs from that of the data. Align them, or pass "
+            "an array to match rows by position."
+        )
+    return labels.get_indexer(index)
+
+
 def per_row(values: Any, index: pd.Index | range, what: str) -> Array:
     """`values` in row order. Where both sides have row labels, the labels decide."""
-    labelled = isinstance(values, pd.Series | pd.DataFrame) and isinstance(index, pd.Index)
-    if labelled and not values.index.equals(index):
-        # One value per row, under labels that do not repeat as the rows' do, was renumbered.
-        renumbered = len(values) == len(index) and not pd.Index(index).is_unique
-        if renumbered or not (values.index.is_unique and pd.Index(index).isin(values.index).all()):
-            raise ValueError(
-                f"The index of {what} differs from that of the data. Align them, or pass "
-                "an array to match rows by position."
-            )
-        values = values.loc[index]
     array = np.asarray(values)
-    if array.ndim == 0 or len(array) != len(index):
-        found = f"has {len(array):,}" if array.ndim else f"is {values!r}"
-        raise ValueError(f"{what} needs a value for each of the {len(index):,} rows, but {found}.")
-    return array
+    if array.ndim == 0:
+        raise ValueError(
+            f"{what} needs a value for each of the {len(index):,} rows, but is {values!r}."
+        )
+    if array.dtype.kind == "U":
+        # Among text in a list, NaN would have become "nan".
+        array = np.asarray(values, object)
+    labels = values.index if isinstance(values, pd.Series | pd.DataFrame) else range(len(array))
+    return array[row_order(labels, index, what)]
 
 
-def read_weights(values: Array) -> Array:
-    """Frequencies as floats, NaN where missing."""
+def _weights(values: Array, name: str) -> Array:
+    """Floats, NaN where missing."""
     if values.dtype == object:
         values = np.where(pd.isna(values), np.nan, values)
     try:
-        values = values.astype(float).reshape(len(values))
+        values = values.astype(float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"weights must be one number per row: {error}") from None
+        raise ValueError(f"{name} must be one number per row: {error}") from None
     if (bad := (values < 0) | np.isinf(values)).any():
-        raise ValueError(f"weights are frequencies, finite and ≥ 0, but one is {values[bad][0]}.")
+        raise ValueError(f"{name} must be finite and ≥ 0, but one is {values[bad][0]}.")
     return values
 
 
+def group_codes(labels: Array) -> Array:
+    """Codes from 0 in the labels' sorted order, so that the order of the rows changes nothing."""
+    codes, found = pd.factorize(labels, sort=True)
+    if len(found) < 2:
+        raise ValueError(
+            f"groups needs at least 2 groups, but every row in use is in {found.tolist()[0]!r}. "
+            "Leave out `groups`, or give the labels of independent units."
+        )
+    return codes
+
+
 def subset_rows(subset: Any, index: pd.Index) -> Array:
-    """The positions that a mask of booleans or of 0 and 1 selects, or row labels as in statsmodels."""
+    """The positions for a mask of booleans or of 0 and 1, or for row labels as in statsmodels."""
     values = np.atleast_1d(subset)
     present = values[~pd.isna(values)]
     is_flags = len(values) > 2 and not isinstance(subset, pd.Index) and set(present) <= {0, 1}

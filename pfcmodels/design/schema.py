@@ -1,6 +1,7 @@
 """The labels and the coding of a model's variables, which outlive its rows."""
 
 import re
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -26,10 +27,18 @@ class Schema(Record):
     formula: str | None
     dropped: int
     """Rows dropped for missing values."""
+    covariates: Encoder | None = None
+    row_options: dict[str, str | None] = field(default_factory=dict)
+    """For each of weights, freq_weights and groups that was given: its column's name, or None."""
 
     @cached_property
     def names(self) -> pd.Index:
-        return self.param_names[1:]
+        """The predictors."""
+        return self.param_names[1 : 1 + self.width]
+
+    @cached_property
+    def covariate_names(self) -> pd.Index:
+        return self.param_names[1 + self.width :]
 
     @cached_property
     def kind(self) -> Response:
@@ -38,6 +47,7 @@ class Schema(Record):
 
     @cached_property
     def param_names(self) -> pd.Index:
+        """The intercept, the predictors and the covariates."""
         if self.encoder:
             names = np.array(["Intercept", *self.encoder.names], object)
         else:
@@ -45,7 +55,18 @@ class Schema(Record):
             stems = np.array([f"x{k}" for k in range(self.width // 100 + 1)], object)
             names = (stems[:, None] + _LAST_DIGITS).ravel()[: self.width + 1]
             names[:100] = ["Intercept", *(f"x{k}" for k in range(1, min(len(names), 100)))]
+        if self.covariates:
+            names = np.append(names, np.array(self.covariates.names, object))
         return pd.Index(names, dtype=object, copy=False)
+
+    def term_positions(self) -> dict[str, Array]:
+        """Where the columns of each term are in `param_names`. The intercept is not a term."""
+        terms = self.encoder.terms() if self.encoder else list(self.names)
+        terms += self.covariates.terms() if self.covariates else []
+        positions: dict[str, list[int]] = {}
+        for position, term in enumerate(terms, 1):
+            positions.setdefault(term, []).append(position)
+        return {term: np.array(own) for term, own in positions.items()}
 
     def positions(self, name: str) -> Array:
         """Where the predictor is, or all columns of the factor or spline with this name."""

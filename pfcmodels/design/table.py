@@ -29,6 +29,8 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     """`data` as a pandas frame, or None if its columns have no names."""
     if isinstance(data, pd.DataFrame):
         return data
+    if isinstance(data, np.ndarray):
+        return pd.DataFrame(data) if data.dtype.names else None
     if is_instance(data, "polars", "DataFrame"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data})
     if is_instance(data, "pyarrow", "Table"):
@@ -36,8 +38,6 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, Mapping) and not sparse.issparse(data):
         one_row = all(np.ndim(value) == 0 for value in data.values())
         return pd.DataFrame([dict(data)] if one_row else dict(data))
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return pd.DataFrame(data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data)
     return None

@@ -20,5 +20,5 @@ def read(formula, data, **options):
     return eval("_own[0](*_own[1:])", {**names, "_own": arguments})
 
 
-def encode(sample, data):
-    return new_predictors(sample.schema, data)[0]
+def encode(sample, data, adjust=None):
+    return new_predictors(sample.schema, data, adjust)[0]

@@ -248,7 +248,7 @@ def test_a_function_of_the_user_gets_rows_together_only_if_that_is_proved_harmle
 )
 def test_counts_are_repeated_rows(term):
     copies = D.index.repeat(D.k)
-    counted = read(f"y ~ {term}", D, weights="k")
+    counted = read(f"y ~ {term}", D, freq_weights="k")
     close(counted.x[copies], read(f"y ~ {term}", D.loc[copies]).x, 1e-11)
 
 

@@ -26,7 +26,7 @@ from ..formula.terms import ROW_NUMBERS, Terms, expand
 from ..matrices import Unnamed, as_matrix, reject_not_finite
 from ..pipeline import build_sample
 from ..response import Response, as_response
-from ..rows import RowOptions, Sample, per_row
+from ..rows import RowOptions, Sample, row_order
 from ..table import Table
 from .partitions import (
     DaskRows,
@@ -45,7 +45,7 @@ def read_dask_formula(
     expression, as_classes, terms = expand(formula, example, namespace, options.columns)
     frame = frame.assign(**example.outside) if example.outside else frame
     source = _Frame(frame, [*expression.variables, *options.columns])
-    if options.has_values:
+    if None in options.named.values():
         require_fixed_order(frame, source.table.index)
     return _frame_sample(source, Response(expression, as_classes), terms, options, formula)
 
@@ -56,8 +56,7 @@ def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
         source = _Frame(exog, options.columns)
         require_fixed_order(exog, source.table.index)
         if isinstance(endog, pd.Series | pd.DataFrame):
-            positions = pd.Series(np.arange(len(endog)), endog.index)
-            endog = endog.take(per_row(positions, source.table.index, "endog"))
+            endog = endog.take(row_order(endog.index, source.table.index, "endog"))
         response = Response.given(as_response(endog), source.table)
         terms = Terms.every_column(_example(exog), options.columns)
         return _frame_sample(source, response, terms, options, None)
@@ -79,7 +78,9 @@ def _frame_sample(
 ) -> Sample:
     def sample(search: bool) -> Sample:
         predictors = _RemoteTerms(terms, source, search, partial(_searched, sample))
-        return build_sample(source.table, response, predictors, options, formula)
+        return build_sample(
+            source.table, response, predictors, options, formula, None, source.column
+        )
 
     return sample(False)
 
@@ -93,6 +94,8 @@ def _searched(build: Callable[[bool], Sample]) -> Sample:
 def _in_memory(options: RowOptions) -> RowOptions:
     if options.subset is not None:
         raise ValueError("`subset` does not run on Dask collections. Filter the frame instead.")
+    if options.adjust is not None:
+        raise needs_memory("`adjust`")
     return with_values(options)
 
 
@@ -124,6 +127,12 @@ class _Frame:
         pieces, self._fingerprints = zip(*found, strict=True)
         self._starts = np.cumsum([0, *map(len, pieces)])
         self.table = Table(_joined(pieces))
+
+    def column(self, name: str) -> pd.Series:
+        """Another column, in this process."""
+        table = _Frame(self.frame, [name]).table
+        require_fixed_order(self.frame, table.index)
+        return table.variable(name).set_axis(table.index)
 
     def tables(self, names: Collection[str] | None, complete: Callable[[], Sample]) -> DaskRows:
         """The partitions as tables with these columns, or with all."""

@@ -21,6 +21,8 @@ from .syntax import Term, quoted
 
 Coding = dict[str, Any] | None
 """The `contrast` and `levels` of C(), or None for a factor that is not wrapped in it."""
+_Piece = tuple[Term, Mapping[str, Any], str]
+"""The factors, contrasts and `term` of a Product."""
 
 
 def observed_levels(values: pd.Series) -> tuple[Any, ...]:
@@ -177,10 +179,10 @@ def learn_encoder(
     names: list[str] = []
     places, products, direct = {}, [], set(columns)
     for numeric, group in groups.items():
-        pieces: list[tuple[Term, Mapping[str, Any]]] = [(term, {}) for term in group]
+        pieces: list[_Piece] = [(term, {}, "") for term in group]
         if any(not categorical.isdisjoint(term) for term in group):
             pieces = _contrasts(group if numeric else [(), *group], factors, chosen)
-        for term, contrasts in pieces:
+        for term, contrasts, whole in pieces:
             if len(term) == 1 and term[0] in direct:
                 places[term[0]] = len(names)
                 names.append(term[0])
@@ -188,7 +190,7 @@ def learn_encoder(
             labels = [_labels(name, factors[name], contrasts.get(name)) for name in term]
             names += [":".join(parts[::-1]) for parts in itertools.product(*labels[::-1])]
             matrices = (contrasts[name].matrix if name in contrasts else None for name in term)
-            products.append(Product(term, tuple(matrices)))
+            products.append(Product(term, tuple(matrices), whole))
     column_places = np.array([places[name] for name in columns], np.intp)
     return Encoder(tuple(names), tuple(columns), column_places, dict(factors), tuple(products))
 
@@ -201,7 +203,7 @@ def _labels(name: str, factor: Factor, contrast: Any) -> list[str]:
 
 def _contrasts(
     terms: Sequence[Term], factors: Mapping[str, Factor], chosen: Mapping[str, Any]
-) -> list[tuple[Term, Mapping[str, Any]]]:
+) -> list[_Piece]:
     """Ask patsy which factors each term needs, and with which contrast matrices."""
     lookups, example = {}, {}
     for name in {name for term in terms for name in term}:
@@ -218,13 +220,15 @@ def _contrasts(
         raise ValueError(
             f"The factors {sorted(lookups)} cannot be coded: {error.message}"
         ) from None
-    pieces: list[tuple[Term, Mapping[str, Any]]] = []
-    for subterm in itertools.chain.from_iterable(info.term_codings.values()):
-        term = tuple(factor.name() for factor in subterm.factors)
-        contrasts = {factor.name(): matrix for factor, matrix in subterm.contrast_matrices.items()}
-        if term and subterm.num_columns:
-            pieces.append((term, contrasts))
-        elif len(term) == 1:
-            # A factor with one level is a constant column, to be reported like any other.
-            pieces.append((term, {term[0]: patsy.ContrastMatrix(np.ones((1, 1)), [""])}))
+    pieces: list[_Piece] = []
+    for written, subterms in info.term_codings.items():
+        for subterm in subterms:
+            term = tuple(factor.name() for factor in subterm.factors)
+            whole = written.name() if len(term) < len(written.factors) else ""
+            contrasts = {own.name(): matrix for own, matrix in subterm.contrast_matrices.items()}
+            if term and subterm.num_columns:
+                pieces.append((term, contrasts, whole))
+            elif len(term) == 1:
+                # A factor with one level is a constant column, to be reported like any other.
+                pieces.append((term, {term[0]: patsy.ContrastMatrix(np.ones((1, 1)), [""])}, whole))
     return pieces

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,8 @@ class Product(Record):
 
     factors: tuple[str, ...]
     contrasts: tuple[Array | None, ...]
+    term: str = ""
+    """The formula's term, if it has more factors: to be of full rank, g:h also needs h alone."""
 
     def matrix(self, coded: Mapping[str, Array]) -> Array:
         result = None
@@ -79,6 +82,22 @@ class Encoder(Record):
     factors: dict[str, Factor]
     products: tuple[Product, ...]
     """These fill the other places, in order."""
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that new data must have."""
+        used = (name for factor in self.factors.values() for name in factor.expression.variables)
+        return list(dict.fromkeys([*self.columns, *used]))
+
+    def terms(self) -> list[str]:
+        """The term that each column belongs to."""
+        terms, crossed = np.array(self.names, object), []
+        for product in self.products:
+            pairs = zip(product.factors, product.contrasts, strict=True)
+            width = prod(self.factors[k].width if own is None else own.shape[1] for k, own in pairs)
+            crossed += [product.term or ":".join(product.factors)] * width
+        terms[np.delete(np.arange(len(terms)), self.column_places)] = crossed
+        return terms.tolist()
 
     def matrix(self, table: Table, values: Mapping[str, Any] | None = None) -> Array:
         """The predictors, with NaN where an input is missing. `values` are known factors."""

@@ -316,4 +316,4 @@ class Freezer(ast.NodeTransformer):
             return node
         elif self.weighting.counts is not None:
             value = self._on_copies(node)
-        return constant(self.constants, value.item() if isinstance(value, np.number) else value)
+        return constant(self.constants, value)

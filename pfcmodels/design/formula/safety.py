@@ -29,7 +29,8 @@ _FUNCTIONS = {
     builtins: _BUILTINS,
     patsy.builtins: _PATSY,
     np: """around array asarray clip column_stack digitize float32 float64 int8 int16 int32 int64
-        interp isclose isin mean median nan_to_num polyval round select sinc where""",
+        interp isclose isin max mean median min nan_to_num polyval round select sinc sum where
+        datetime64 timedelta64""",
     pd: "cut isna isnull notna notnull to_datetime to_numeric to_timedelta Timedelta",
     math: """acos asin atan atan2 ceil cos cosh erf exp expm1 fabs floor gamma hypot isfinite isnan
         lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh trunc""",
@@ -38,7 +39,7 @@ _ATTRIBUTES = """
     abs add between cat clip codes div divide dt dtype eq fillna floordiv ge get gt isin isna isnull
     kind le lt map mask mod mul multiply ne notna notnull pow radd rdiv replace rmul round rpow rsub
     rtruediv str sub subtract to_numpy truediv values where
-    combine_first copy
+    combine_first copy max mean min sum
     capitalize casefold contains count endswith extract find fullmatch isalnum isalpha isdigit
     islower isnumeric isupper len lower lstrip match removeprefix removesuffix rsplit rstrip slice
     split startswith strip title upper zfill

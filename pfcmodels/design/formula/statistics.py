@@ -19,6 +19,15 @@ class Weighting:
     """They add up to the number of rows that the sample stands for."""
     counts: Array | None = None
 
+    @classmethod
+    def of(cls, weights: Array | None, counts: Array | None) -> "Weighting":
+        """The product of sampling weights and counts, free of the weights' scale."""
+        if weights is None:
+            return cls(counts, counts)
+        product = weights / weights.max() * (1.0 if counts is None else counts)
+        total = len(weights) if counts is None else counts.sum()
+        return cls(product * (total / product.sum()), counts)
+
     def copies(self) -> Array | None:
         """Each row's position, as often as it counts. None unless the counts are whole."""
         if self.counts is None or (self.counts % 1).any():

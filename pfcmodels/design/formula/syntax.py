@@ -41,7 +41,9 @@ def quoted(name: str) -> str:
 class Formula:
     """A formula's response, and its terms once the columns of the dot are known."""
 
-    def __init__(self, text: str, columns: Collection[str], nrows: int) -> None:
+    def __init__(
+        self, text: str, columns: Collection[str], nrows: int, one_sided: bool = False
+    ) -> None:
         if not isinstance(text, str):
             raise TypeError(f'The formula must be text such as "y ~ .", not {type(text).__name__}.')
         self.text, self._columns, self._nrows = text, columns, nrows
@@ -51,17 +53,22 @@ class Formula:
         """Every factor that the formula spells out, subtracted ones included."""
         self._has_one = self._bare_numbers = False
         sides = self._split(_TOKEN.findall(text), {"~"})
+        self._dot: list[Term] | None = None
+        if one_sided:
+            if len(sides) > 2 or (sides[1:] and sides[0][1]):
+                raise ValueError(f'adjust={text!r} must name its terms, as in "age + C(batch)".')
+            self._right = sides[-1][1]
+            return
         if len(sides) != 2 or not sides[0][1] or not sides[1][1]:
             raise ValueError(f'The formula {text!r} must have the form "response ~ predictors".')
         left, self._right = sides[0][1], sides[1][1]
         if len(self._split(left, {"+"})) > 1 and "".join(left).strip() not in columns:
             raise ValueError(f"The formula {text!r} has several responses. Use one, or I(a + b).")
         self.response = self._factor(left)
-        self._dot: list[Term] = []
         self.written.clear()
 
-    def terms(self, dot: Iterable[str]) -> list[Term]:
-        self._dot = [(name,) for name in dot]
+    def terms(self, dot: Iterable[str] | None) -> list[Term]:
+        self._dot = None if dot is None else [(name,) for name in dot]
         terms = self._sum(self._right)
         if self._has_one and "1" in self._columns and self._bare_numbers:
             raise ValueError(
@@ -161,6 +168,8 @@ class Formula:
         if not words:
             raise ValueError(f"An operator in the formula {self.text!r} lacks an operand.")
         if words == ["."]:
+            if self._dot is None:
+                raise ValueError(f"The dot has no meaning in adjust={self.text!r}. Name the terms.")
             return self._dot
         if words[0] == "(" and words[-1] == ")" and len(self._split(tokens, {")"})) == 2:
             return self._sum(tokens[1:-1])

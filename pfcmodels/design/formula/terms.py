@@ -57,6 +57,24 @@ class Terms:
     def every_column(cls, table: Table, reserved: Collection[str]) -> "Terms":
         return cls([(name,) for name in table.positions if name not in reserved], table, {}, {})
 
+    @property
+    def inputs(self) -> set[str]:
+        """The variables that the terms read."""
+        return {name for own in self.expressions.values() for name in own.variables} | {
+            *self.columns
+        }
+
+    def identities(self) -> dict[frozenset[str], str]:
+        """Each term's name, under a key in which a:b is b:a, and C(g) is g."""
+        same = {
+            name: own.variables[0]
+            for name, own in self.expressions.items()
+            if own.code == f"Q({own.variables[0]!r})"
+        }
+        return {
+            frozenset(same.get(name, name) for name in term): ":".join(term) for term in self.terms
+        }
+
     def incomplete(self, table: Table, in_use: Array) -> Array:
         missing = missing_rows(list(self.expressions.values()), table)
         if self.columns:
@@ -123,7 +141,7 @@ def expand(
     text: str, table: Table, namespace: Mapping[str, Any], reserved: Collection[str]
 ) -> tuple[Expression, bool, Terms]:
     """The response, whether C() makes it classes, and the terms. `reserved` leave the dot."""
-    table.require([*sorted(table.repeated), *reserved])
+    table.require(sorted(table.repeated))
     formula = Formula(text, table.positions, len(table))
     name = formula.response
     response, coding = Expression.column(name), None
@@ -132,12 +150,26 @@ def expand(
     table.require(response.variables)
     taken = _response_columns(response, table).union(reserved)
     terms = formula.terms(own for own in table.positions if own not in taken)
-    table.require([own for own in formula.written if own not in formula.code])
-    coded = [own for own in formula.written if own in formula.code]
-    expressions = {own: resolve(own, formula.code[own], table, namespace) for own in coded}
     if (name,) in terms:
         raise ValueError(f"The response {name!r} is also a predictor. Remove it.")
-    return response, coding is not None, Terms(terms, table, expressions, formula.written)
+    return response, coding is not None, _resolved(formula, terms, table, namespace)
+
+
+def expand_covariates(text: str, table: Table, namespace: Mapping[str, Any]) -> Terms:
+    """The terms of a formula that has only a right side."""
+    formula = Formula(text, table.positions, len(table), one_sided=True)
+    if not (terms := formula.terms(None)):
+        raise ValueError(f"adjust={text!r} has no terms. Name a column, or pass None.")
+    return _resolved(formula, terms, table, namespace)
+
+
+def _resolved(
+    formula: Formula, terms: list[Term], table: Table, namespace: Mapping[str, Any]
+) -> Terms:
+    table.require([name for name in formula.written if name not in formula.code])
+    coded = [name for name in formula.written if name in formula.code]
+    expressions = {name: resolve(name, formula.code[name], table, namespace) for name in coded}
+    return Terms(terms, table, expressions, formula.written)
 
 
 def _response_columns(response: Expression, table: Table) -> set[str]:
