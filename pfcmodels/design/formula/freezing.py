@@ -11,7 +11,7 @@ import pandas as pd
 from ..table import Table
 from . import arithmetic, rowwise
 from .functions import sd, var
-from .statistics import Weighting
+from .statistics import OF_ARRAYS, OF_SERIES, Weighting
 from .transforms import LEARNERS
 
 SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

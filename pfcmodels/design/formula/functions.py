@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from ...basis import poly
 from .arithmetic import ARITHMETIC
-from .transforms import STATELESS
+from .transforms import STATELESS, ns, poly, scale
 
 
 def log(x: Any, base: float | None = None) -> Any:
