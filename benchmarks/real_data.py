@@ -127,3 +127,25 @@ CLASSIFICATION = {
         "digits": lambda: _sklearn("digits", labels=True),
     },
 }
+
+
+MORE_REGRESSION = {
+    "swiss": lambda: _rdataset("datasets", "swiss", "Fertility"),
+    "longley": lambda: _rdataset("datasets", "longley", "Employed"),
+    "attitude": lambda: _numeric(*_rdataset("datasets", "attitude", "rating")),
+    "stack loss": lambda: _numeric(*_rdataset("datasets", "stackloss", "stack.loss")),
+    "savings": lambda: _rdataset("datasets", "LifeCycleSavings", "sr"),
+    "judges": lambda: _rdataset("datasets", "USJudgeRatings", "RTEN"),
+    "ozone": lambda: _rdataset("datasets", "airquality", "Ozone"),
+    "cement": lambda: _rdataset("MASS", "cement", "y"),
+    "cpus": lambda: _numeric(*_rdataset("MASS", "cpus", "perf", ["name", "estperf"])),
+    "birth weight": lambda: _numeric(*_rdataset("MASS", "birthwt", "bwt", ["low"])),
+    "Cars93": lambda: _rdataset("MASS", "Cars93", "MPG.city", numeric_only=True),
+    "Auto": lambda: _rdataset("ISLR", "Auto", "mpg", ["name"]),
+    "car seats": lambda: _rdataset("ISLR", "Carseats", "Sales"),
+    "credit": lambda: _numeric(*_rdataset("ISLR", "Credit", "Balance", ["ID"])),
+    "prestige": lambda: _rdataset("carData", "Prestige", "prestige"),
+    "highway": lambda: _rdataset("carData", "Highway1", "rate"),
+    "cirrhosis": lambda: _rdataset("survival", "pbc", "bili", ["id"]),
+}
+"""Mostly small tables, on which only the default fit is measured."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .data.dataset import Data
 from .design import RowOptions, Schema, read_formula
+from .docstrings import documented
 from .fitting.estimator import Estimator, refit_and_predict
 from .fitting.linear.ols import OLS
 from .fitting.linear.penalised import Lasso, Ridge
@@ -17,15 +19,16 @@ from .fitting.pfc.automatic import Automatic
 from .fitting.pfc.bayes import Bayes
 from .fitting.pfc.isotropic import Isotropic
 from .fitting.pfc.threshold import Thresholded
-from .models.docs import documented
+from .inference.sandwich import standard_error_of_mean
 from .models.pfc import PFCModel
 from .models.plans import CVRule, read_plan
 from .numerics.checks import Unavailable, check_choice
+from .numerics.linalg import weighted_mean
 from .numerics.record import Array
 from .numerics.threads import one_blas_thread, run_tasks
 from .plots.canvas import plot
 from .plots.tuning import draw_error_bars
-from .results.summary import Report
+from .results.summary import Report, design_notes
 from .selection.folds import DEFAULT_FOLDS, Folds
 from .selection.validation import CrossValidation
 
@@ -55,18 +58,14 @@ class Comparison:
     """
 
     def __init__(
-        self,
-        schema: Schema,
-        nfolds: int,
-        losses: pd.DataFrame,
-        weights: Array,
-        reasons: dict[str, str],
+        self, schema: Schema, nfolds: int, losses: pd.DataFrame, rows: Data, reasons: dict[str, str]
     ) -> None:
-        self.losses, self._schema, self._nfolds, self._nobs = losses, schema, nfolds, weights.sum()
+        self.losses, self._schema, self._nfolds = losses, schema, nfolds
+        self._nobs = float(len(losses) if rows.counts is None else rows.counts.sum())
 
         def mean_and_se(values: Array) -> tuple[Array, Array]:
-            mean = weights @ values / self._nobs
-            return mean, np.sqrt(weights @ (values - mean) ** 2 / self._nobs / (self._nobs - 1))
+            mean = weighted_mean(values, rows.weights)
+            return mean, standard_error_of_mean(values - mean, rows)
 
         values = losses.to_numpy()
         error, se = mean_and_se(values)
@@ -108,6 +107,7 @@ class Comparison:
                 "Predictors": self._schema.width,
             },
         )
+        report.lead = design_notes(self._schema)
         header = ["error", "std err", "ratio to best", "minus best", "paired std err"]
         report.add_rows(f"Held-out {self._measure}", header, list(ran.itertuples()))
         report.notes += [
@@ -147,6 +147,9 @@ def compare(
     seed: int | None = 0,
     n_jobs: int | None = None,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> Comparison:
@@ -184,9 +187,15 @@ def compare(
     )
     for name in names:
         check_choice("methods", name, METHODS)
-    model = PFCModel(read_formula(formula, data, RowOptions(missing, weights, subset)), None)
+    model = PFCModel(
+        read_formula(
+            formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+        ),
+        None,
+        structure="isotropic",
+    )
     rows = model.data.require_in_memory("compare()")
-    outer = CrossValidation(rows, read_plan(model.sample, cv, rule, seed, 1), is_outer=True)
+    outer = CrossValidation(rows, read_plan(model, cv, rule, seed, 1), is_outer=True)
     folds = outer.folds
     for train, test in folds if model.schema.classes else ():
         if not np.ptp(rows.y[train]):
@@ -209,7 +218,7 @@ def compare(
         raise ValueError(f"No method applies. {' '.join(f'{k}: {v}' for k, v in reasons.items())}")
     once = np.unique(tested)
     table = pd.DataFrame(losses).set_axis(model.sample.index[once])
-    return Comparison(model.schema, len(folds), table, rows.frequencies[once], reasons)
+    return Comparison(model.schema, len(folds), table, rows.responses(once), reasons)
 
 
 def _fold(outer: CrossValidation, names: list[str], k: int) -> list[Array | Unavailable]:

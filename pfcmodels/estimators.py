@@ -1,5 +1,6 @@
 """scikit-learn estimators: thin adapters over `PFCModel`."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from .design import as_matrix
 from .models.plans import CVRule
+from .numerics.blocks import dense
 from .results.base import checked_scores
 from .results.pfc import PFCResults
 
@@ -37,11 +39,13 @@ _INPUT: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 class _Estimator(BaseEstimator):
+    adjust: Sequence[int | str] | None = None
+
     def __init__(
         self,
         basis: Any = None,
         ndir: int | str | None = None,
-        structure: Structure = "isotropic",
+        structure: Structure = "auto",
         *,
         regularization: Literal["threshold", "bayes", "auto"] | None = None,
         method: str | None = None,
@@ -52,6 +56,7 @@ class _Estimator(BaseEstimator):
         rule: CVRule = "min",
         seed: int | None = 0,
         n_jobs: int | None = None,
+        adjust: Sequence[int | str] | None = None,
     ) -> None:
         self.basis = basis
         self.ndir = ndir
@@ -65,13 +70,21 @@ class _Estimator(BaseEstimator):
         self.rule = rule
         self.seed = seed
         self.n_jobs = n_jobs
+        self.adjust = adjust
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        freq_weights: Any = None,
+    ) -> Self:
         """Fit a `PFCModel`, whose results are kept in `results_`.
 
         Parameters
@@ -79,7 +92,9 @@ class _Estimator(BaseEstimator):
         X : array-like or sparse matrix, n × p
         y : array-like
         sample_weight : array-like, optional
-            Frequencies: a weight of 2 equals the row twice.
+            Relative weights, as `PFCModel`'s `weights`.
+        groups, freq_weights : array-like, optional
+            As for `PFCModel`.
 
         Returns
         -------
@@ -87,18 +102,20 @@ class _Estimator(BaseEstimator):
         """
         is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_INPUT)
+        given = {"weights": sample_weight, "groups": groups, "freq_weights": freq_weights}
+        rows: dict[str, Any] = {
+            name: np.asarray(own) for name, own in given.items() if own is not None
+        }
+        if not rows.get("weights", np.ones(1)).any():
+            raise ValueError("Every sample weight is zero. Give some rows a positive weight.")
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        if weights is not None and not weights.any():
-            raise ValueError("Every sample weight is zero. Give some rows a positive weight.")
+        if self.adjust is not None:
+            order, count = self._order(), len(self.adjust)
+            columns = X.iloc if isinstance(X, pd.DataFrame) else X
+            X, rows["adjust"] = columns[:, order[:-count]], dense(columns[:, order[-count:]])
         model = PFCModel(
-            self._response(y, is_category),
-            X,
-            self.basis,
-            self.ndir,
-            self.structure,
-            weights=weights,
+            self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
         )
         options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
         tuning = {
@@ -124,9 +141,23 @@ class _Estimator(BaseEstimator):
     def _response(self, y: Array, is_category: bool) -> Any:
         return pd.Categorical(y) if is_category or y.dtype.kind in "US" else y
 
+    def _order(self) -> Array:
+        """The columns' positions, with those of the covariates last, as the model has them."""
+        names = list(getattr(self, "feature_names_in_", ()))
+        known = dict(zip(names, range(len(names)), strict=True)) | {
+            k: k for k in range(self.n_features_in_)
+        }
+        if isinstance(self.adjust, str) or not self.adjust or not known.keys() >= set(self.adjust):
+            raise ValueError(
+                f"adjust={self.adjust!r} must list names or positions of columns of X."
+            )
+        last = [known[own] for own in self.adjust]
+        return np.append(np.delete(np.arange(self.n_features_in_), last), last)
+
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         x = as_matrix(validate_data(self, X, reset=False, **_INPUT))
+        x = x if self.adjust is None else x[:, self._order()]
         scores = checked_scores(self.results_.model.schema, self.results_.predictor(self.method), x)
         if np.isnan(scores).any():
             raise ValueError("X contains NaN. Impute the missing values first.")
@@ -150,6 +181,8 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         The prediction rule of `PFCRegressor` and `PFCClassifier`.
     threshold, shrinkage, nfactors, cv, rule, seed, n_jobs
         As for those fit methods.
+    adjust : list of str or int, optional
+        Columns of X that are covariates: in the prediction, but never reduced or penalised.
 
     Attributes
     ----------
@@ -176,7 +209,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         -------
         ndarray, n × d
         """
-        return self._scores(X)
+        return self._scores(X)[:, : self._n_features_out]
 
 
 class PFCRegressor(RegressorMixin, _Estimator):
@@ -186,6 +219,8 @@ class PFCRegressor(RegressorMixin, _Estimator):
         super()._keep(results)
         coefficients = results.predictor("linear").coefficients()[:, 0]
         self.intercept_, self.coef_ = coefficients[0], coefficients[1:]
+        if self.adjust is not None:
+            self.coef_ = self.coef_[np.argsort(self._order())]
 
     def _response(self, y: Array, is_category: bool) -> Array:
         return y.astype(float)

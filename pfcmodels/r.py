@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .data.adjust import Adjust
+from .numerics.record import Array
 from .results.base import Results
 
 __all__ = ["from_r", "to_r"]
@@ -42,7 +44,7 @@ _HELPERS = """
   }
   finish <- function(fields) {
     predictors <- function(newdata) {
-      wanted <- names(fields$Muhat)
+      wanted <- rownames(as.matrix(fields$coefficients))[-1]
       if (is.data.frame(newdata)) newdata <- list2DF(flatten(newdata)[[1]])
       if (is.null(dim(newdata))) newdata <- t(newdata)
       if (!is.null(colnames(newdata))) {
@@ -54,7 +56,7 @@ _HELPERS = """
       as.matrix(newdata)
     }
     fields$reduce <- function(newdata) {
-      sweep(predictors(newdata), 2, fields$Muhat) %*% fields$directions
+      sweep(predictors(newdata), 2, fields$centre) %*% fields$weights
     }
     fields$predict <- function(newdata) drop(cbind(1, predictors(newdata)) %*% fields$coefficients)
     method <- function(object, newdata, ...) object$predict(newdata)
@@ -160,6 +162,18 @@ def as_r(value: Any) -> Any:
     return r.baseenv["names<-"](vector, *labels) if labels else vector
 
 
+def _reduction(results: Results) -> tuple[Array, pd.DataFrame]:
+    """The reduction as (x − centre) @ weights, with x the predictors and then any covariates."""
+    predictor, directions = results.predictor(), results.directions
+    centre, weights = predictor.reduction.mean, directions.to_numpy()
+    for step in predictor.steps:
+        if not isinstance(step, Adjust):
+            raise ValueError("to_r needs a fit that is linear in the predictors.")
+        centre = np.append(centre, step.centre)
+        weights = np.vstack([weights, -step.white @ step.slopes @ weights])
+    return centre, pd.DataFrame(weights, results.model.exog_names[1:], directions.columns)
+
+
 def to_r(results: Results) -> Any:
     """An R list with ldr's field names, where the model has them, and the true estimates.
 
@@ -205,6 +219,7 @@ def to_r(results: Results) -> Any:
     }
     if "R" in fields:
         fields["R"] = fields["R"]()
+    fields["centre"], fields["weights"] = _reduction(results)
     fields["model"] = type(results.model).__name__.removesuffix("Model").lower()
     if structure := getattr(results, "structure", None):
         short = {

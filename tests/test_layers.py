@@ -4,7 +4,17 @@ from pathlib import Path
 import pfcmodels
 
 ARRAYS_ONLY = ["numerics", "data", "prediction", "selection", "inference", "fitting", "basis"]
-LAYERS = [*ARRAYS_ONLY, "design", "io", "plots", "results", "models", "datasets", "comparison"]
+LAYERS = [
+    *ARRAYS_ONLY,
+    "docstrings",
+    "design",
+    "io",
+    "plots",
+    "results",
+    "models",
+    "datasets",
+    "comparison",
+]
 LAYERS += ["simulate", "demo", "estimators", "r", "__init__"]
 ROOT = Path(pfcmodels.__file__).parent
 

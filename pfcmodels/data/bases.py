@@ -141,6 +141,15 @@ class Categorical(Basis):
         return [f"{value:.12g}" for value in np.unique(y)[1:]]
 
 
+class Cuts(Basis):
+    """Indicators of the slices between given cuts, less the first."""
+
+    points: Array
+
+    def columns(self, y: Array, weights: Array | None) -> Array:
+        return Categorical().columns(np.searchsorted(self.points, y), weights)
+
+
 class Cases(Basis):
     """One indicator per row. It is never evaluated: it asks for `fitting.pfc.components`."""
 

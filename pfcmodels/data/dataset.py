@@ -10,7 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..numerics.blocks import Partitioned, take_rows
-from ..numerics.checks import needs_memory
+from ..numerics.checks import Unavailable, needs_memory
+from ..numerics.linalg import centred, regress, weighted_cross
 from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array, Matrix, Record
 from .bases import Basis, Given, whiten
@@ -29,11 +30,16 @@ class FeatureMap(Record):
         return self
 
     def __call__(self, x: Matrix) -> Matrix:
+        """The features; then any columns that pass the reduction by and go to the rule."""
         raise NotImplementedError
 
     def prepare(self, data: "Data") -> "Data":
         """The training rows as the next step, or the estimator, is to see them."""
         return replace(data, x=self(data.x))
+
+    def pull_back(self, coefficients: Array) -> Array:
+        """From an intercept and slopes on its output, those on its input."""
+        raise Unavailable("The fit is not linear in the predictors, so it has no coefficients.")
 
 
 def features(steps: Sequence[FeatureMap], x: Matrix) -> Matrix:
@@ -91,7 +97,21 @@ class Data:
 
     @cached_property
     def targets(self) -> Array:
-        return self.response.targets(self.y)
+        """What a rule predicts, less what the covariates explain of it."""
+        targets = self.response.targets(self.y)
+        if self.covariates is None:
+            return targets
+        own = centred(self.covariates, self.weights)
+        return targets - own @ regress(own, targets, self.weights)
+
+    @property
+    def ncovariates(self) -> int:
+        return 0 if self.covariates is None else self.covariates.shape[1]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the observations are independent and of equal weight."""
+        return self.groups is None and self.weights is self.counts
 
     @cached_property
     def units(self) -> Array | None:
@@ -102,6 +122,10 @@ class Data:
     @cached_property
     def _copies(self) -> Array | None:
         return None if self.x is None else copies(self.x, self.y)
+
+    @property
+    def distinct_rows(self) -> int:
+        return len(self.y) if self._copies is None else int(self._copies.max()) + 1
 
     @cached_property
     def _are_tallies(self) -> bool:
@@ -135,16 +159,28 @@ class Data:
             known[detail] = moments(self.x, self.f, self.weights, detail)
         return known[max(known)]
 
-    def with_basis(self, basis: Basis | None) -> "Data":
+    def with_basis(self, basis: Basis | None, steps: Sequence[FeatureMap] = ()) -> "Data":
         """The rows with this basis learned from them, and then their steps learned again."""
         raw = self.source or self
         if basis is None:
-            return self
+            return self.prepared(steps)
         if isinstance(basis, Given):
             f, triangle = whiten(raw.f @ raw.triangle, raw.weights)
         else:
             f, triangle = basis.evaluate(raw.y, raw.weights)
-        return replace(raw, f=f, triangle=triangle, basis=basis).prepared(self.steps)
+        raw = replace(raw, f=f, triangle=triangle, basis=basis)
+        data = raw.prepared([*self.steps, *steps])
+        if data.covariates is None:
+            return data
+        if np.linalg.eigvalsh(weighted_cross(data.f, data.f, data.weights))[0] < 1e-10:
+            raise Unavailable(
+                f"The covariates determine {self.response.name!r}, or part of its basis, which "
+                "leaves nothing to reduce. Adjust for fewer, or use a smaller basis."
+            )
+        # Folds start from the source, and must predict f in these same coordinates.
+        f, step = whiten(data.f, data.weights)
+        raw = replace(raw, f=np.linalg.solve(step.T, raw.f.T).T, triangle=step @ triangle)
+        return replace(data, f=f, triangle=raw.triangle, source=raw)
 
     def prepared(self, steps: Sequence[FeatureMap], learn: bool = True) -> "Data":
         """The rows after these further steps, each learned from what those before it leave."""
@@ -162,7 +198,10 @@ class Data:
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""
-        return self._rows(rows, None, self.units)
+        own = self._rows(rows, None, self.units)
+        return (
+            replace(own, source=self.source._rows(rows, None, self.units)) if self.source else own
+        )
 
     def _rows(self, rows: Array, x: Matrix, groups: Array | None) -> "Data":
         weights, counts, groups, covariates = (
@@ -170,6 +209,7 @@ class Data:
             for own in (self.weights, self.counts, groups, self.covariates)
         )
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        weights = counts if self.weights is self.counts else weights
         y, f, kept = self.y[rows], self.f[rows], (self.response, self.basis, self.triangle)
         return Data(x, y, f, weights, *kept, counts, groups, covariates)
 

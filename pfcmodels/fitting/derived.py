@@ -18,12 +18,12 @@ class Derived:
     rules: dict[str, Rule] = field(default_factory=dict)
     intervals: dict[str, ErrorSizes] = field(default_factory=dict)
     """Like `rules`, by method."""
-    errors: StandardErrors | str | None = None
-    """Or why there are none."""
+    errors: StandardErrors | None = None
     covariance: Array | None = None
     training_error: float | None = None
     score: float | None = None
     spreads: Array | None = None
+    score_spreads: Array | None = None
     importance: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from ..data.adjust import Adjust
 from ..data.bases import Basis
 from ..data.dataset import Data, FeatureMap
 from ..inference.intervals import ErrorSizes
 from ..inference.standard_errors import StandardErrors
 from ..numerics.blocks import varying
 from ..numerics.checks import Unavailable, require_variation
-from ..numerics.linalg import weighted_mean
+from ..numerics.linalg import weighted_cross, weighted_mean
 from ..numerics.moments import Detail
 from ..numerics.record import Array, Record
-from ..prediction.links import HeldOut
+from ..prediction.links import LINK_ROWS, HeldOut, adjusted_link
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import Reduction
-from ..prediction.rules import Rule
+from ..prediction.rules import LinearRule, Rule
 from ..selection.curves import Tuning
 from ..selection.folds import Plan
 from ..selection.validation import Fold
@@ -47,13 +48,21 @@ class Estimator(Record):
     def rule(self, fitted: "Fitted", method: str) -> Rule:
         raise NotImplementedError
 
+    def adjusted_rule(self, fitted: "Fitted", method: str) -> Rule:
+        """A rule other than the linear one, which also takes the covariates."""
+        rows = fitted.data.spaced_rows(LINK_ROWS)
+        return adjusted_link(method, fitted.scores[rows], fitted.data.responses(rows))[0]
+
+    def adjustment(self, count: int) -> FeatureMap:
+        """The step that takes out the last `count` columns, which are covariates."""
+        return Adjust(count)
+
     def facts(self) -> dict[str, Any]:
         """Its settings, for the top of a summary."""
         return {}
 
     def importance(self, fitted: "Fitted") -> Array:
-        variances = weighted_mean(np.square(fitted.scores), fitted.data.weights)
-        return fitted.fit.reduction.importance(fitted.spreads, variances)
+        return fitted.fit.reduction.importance(fitted.spreads, fitted.score_spreads**2)
 
     def standard_errors(self, fitted: "Fitted") -> StandardErrors:
         raise Unavailable(self.no_errors)
@@ -94,6 +103,8 @@ class Fit(Record):
     beta: Array | None = None
     """For a regression on a basis: β in the coordinates of the user's."""
     basis_names: tuple[str, ...] = ()
+    reason: str = ""
+    """Why this estimator was chosen, if it was."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +123,37 @@ class Fitted:
     def spreads(self) -> Array:
         return np.sqrt(self.data.moments(Detail.DIAGONAL).variances)
 
+    @property
+    def score_spreads(self) -> Array:
+        return np.sqrt(weighted_mean(np.square(self.scores), self.data.weights))
+
+    @property
+    def inputs(self) -> Array:
+        """What a rule takes: the scores, and then any covariates."""
+        covariates = self.data.covariates
+        return self.scores if covariates is None else np.hstack([self.scores, covariates])
+
+    def rule(self, method: str) -> Rule:
+        data, estimator = self.data, self.fit.estimator
+        if data.covariates is None:
+            return estimator.rule(self, method)
+        if method != "linear":
+            return estimator.adjusted_rule(self, method)
+        own = cast(LinearRule, estimator.rule(self, method))
+        on_covariates = weighted_cross(data.covariates, data.response.targets(data.y), data.weights)
+        return LinearRule(own.intercept, np.vstack([own.slopes, on_covariates]))
+
     def predictor(self, method: str | None = None) -> Predictor:
-        fit = self.fit
-        return Predictor(fit.steps, fit.reduction, fit.estimator.rule(self, method or fit.method))
+        return Predictor(self.fit.steps, self.fit.reduction, self.rule(method or self.fit.method))
 
     def standard_errors(self) -> StandardErrors:
-        if self.fit.selection is not None:
-            raise Unavailable("the fit was selected on these rows. See bootstrap()")
-        return self.fit.estimator.standard_errors(self)
+        """With None for each that this fit does not have, and the reason."""
+        try:
+            if self.fit.selection is not None:
+                raise Unavailable("the fit was selected on these rows. See bootstrap()")
+            return self.fit.estimator.standard_errors(self)
+        except Unavailable as reason:
+            return StandardErrors(None, np.nan, reason=str(reason))
 
 
 def refit_and_predict(

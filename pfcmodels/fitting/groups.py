@@ -6,8 +6,9 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from ..data.bases import indicators
-from ..data.dataset import Data
+from ..data.adjust import Adjust
+from ..data.bases import Cuts, indicators
+from ..data.dataset import Data, FeatureMap
 from ..data.group_moments import Groups, group_parameters, summarise
 from ..inference.dimension import group_pvalue
 from ..inference.ladder import Ladder, Simulation
@@ -21,6 +22,7 @@ from ..numerics.linalg import (
     solve_upper,
     triangular_root,
     unit_columns,
+    whitening,
 )
 from ..numerics.record import Array
 from ..numerics.subspaces import STARTS, LogDeterminants, best_subspace
@@ -86,7 +88,30 @@ class CORE(Reducer):
         shares = (
             indicators(np.searchsorted(self.cuts, data.y), len(self.labels)).T * data.frequencies
         )
-        return replace(group_rule(fit), values=shares @ data.targets / shares.sum(axis=1)[:, None])
+        return replace(
+            group_rule(fit),
+            values=shares @ data.response.targets(data.y) / shares.sum(axis=1)[:, None],
+        )
+
+    def adjustment(self, count: int) -> FeatureMap:
+        """A is estimated within the groups, so that their differences stay in the predictors."""
+        return Adjust(count, Cuts(self.cuts) if len(self.cuts) else None)
+
+    def adjusted_rule(self, fitted: Fitted, method: str) -> Rule:
+        """The covariates, which the scores are independent of given y, set the prior odds."""
+        if method != "inverse":
+            return super().adjusted_rule(fitted, method)
+        data, own = fitted.data, cast(InverseRule, self.rule(fitted, method))
+        w, members = (
+            cast(Array, data.covariates),
+            indicators(np.searchsorted(self.cuts, data.y), len(self.labels)),
+        )
+        means = (members.T * data.frequencies) @ w / (data.frequencies @ members)[:, None]
+        white = whitening(w - members @ means, data.weights)
+        points, pad = means @ white, ((0, 0), (0, w.shape[1]), (0, w.shape[1]))
+        slopes = np.hstack([own.slopes, points @ white.T])
+        offsets = own.offsets - column_squares(points.T) / 2
+        return InverseRule(offsets, slopes, own.values, np.pad(cast(Array, own.curvatures), pad))
 
 
 class LAD(CORE):

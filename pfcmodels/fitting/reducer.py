@@ -72,7 +72,9 @@ class Reducer(Estimator):
 
         def losses(fold: Fold) -> Array:
             fits = (self.at(ndir, fold.training, fold.plan) for ndir in ndirs)
-            return cv.loss(np.array([own.predictor()(fold.x) for own in fits]), fold.test)
+            return cv.loss(
+                np.array([own.predictor()(fold.x) for own in fits]), fold.test, whole=True
+            )
 
         curve = cv.curve("ndir", ndirs, cv.map(losses)) if self.ndir == "cv" else None
         return self.at(ndirs[curve.index if curve else 0], cv.data, cv.plan, curve)

@@ -25,6 +25,7 @@ class Draws:
     angles: Array
     inclusion: Array
     failed: int
+    ngroups: int | None = None
 
 
 def resample(
@@ -56,7 +57,8 @@ def resample(
     )
     angles = np.degrees(np.arccos(cosines[:, -1].clip(0, 1)))
     inclusion = np.mean([own[2] for own in good], axis=0)
-    return Draws(gamma * signs, directions * signs, angles, inclusion, count - len(good))
+    ngroups = None if data.groups is None else int(data.groups.max()) + 1
+    return Draws(gamma * signs, directions * signs, angles, inclusion, count - len(good), ngroups)
 
 
 def _batch(

@@ -11,12 +11,12 @@ the rows cₗ of C in the coordinates of the axes, and let u = CPx. A row (x, f)
 
 The structures differ only in dΔ, which a `Metric` supplies. Terms that are the same for every
 row only rescale the moments, which changes no estimate, so they are left out. Rows are inflated
-for their leverage, as in HC2 and HC3.
+for their leverage, as in HC2 and HC3. With groups, their residuals are, as in CR3.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from ..data.dataset import Data
 from ..numerics.blocks import TILE, centred_blocks, project
 from ..numerics.linalg import (
     centred,
+    column_squares,
     descending_eigh,
     embed,
     orthonormalise,
@@ -33,17 +34,8 @@ from ..numerics.linalg import (
 from ..numerics.moments import Detail, part_moments
 from ..numerics.record import Array
 from ..prediction.reductions import PFCFit
-
-
-@dataclass(frozen=True)
-class Influences:
-    """Of some rows, along the first axis, each times √weight/n."""
-
-    level: Array
-    slopes: Array
-    gamma: Array
-    beta: Array
-    directions: Array
+from ..selection.training_sets import centred_matrix
+from .sandwich import left, left_out, row_shares
 
 
 class Metric:
@@ -54,6 +46,7 @@ class Metric:
 
     def __init__(self, data: Data, fit: PFCFit) -> None:
         self.data, self.fit, d = data, fit, fit.ndir
+        self.fixed = fixed_distances(data)
         slopes = data.moments().cross[:, fit.varies] / data.n
         self.values, axes = descending_eigh(self.times(slopes) @ slopes.T)
         agree = ((axes[:, :d].T @ slopes) * fit.gamma[fit.varies].T).sum(axis=1)
@@ -77,9 +70,25 @@ class Metric:
         """t and dΔ·w, from what t would be if Δ stood still."""
         return turn, 0.0
 
-    def inflation(self, x: Array, f: Array, weights: Array) -> Array:
+    def inflation(self, x: Array, f: Array, rows: slice) -> Array:
         """Of a row's influence on the directions and the rule: HC3's, for the basis."""
-        return 1 / _left(1 + np.square(f).sum(axis=1), weights, self.data.n)
+        return 1 / left(self.fixed[rows] + np.square(f).sum(axis=1), self.data, rows)
+
+    def forward_rows(
+        self, x: Array, stretched: Array, f: Array, scores: Array
+    ) -> tuple[Array, Array, Array]:
+        """For groups: the x and f that move the directions, and the rule's regressors."""
+        return stretched, f, scores
+
+    def moves(self, x: Array, f: Array) -> tuple[Array, Array, Array]:
+        """t, dℓ and dΔ·w for these rows."""
+        d, u = self.fit.ndir, x @ self.solved.T
+        first = f[:, :d, None]
+        turn = (
+            first * (u[:, None] - self.values[:d, None] * f[:, None]) + u[:, :d, None] * f[:, None]
+        )
+        turn, pull = self.respond(turn * self.gaps - np.eye(d, f.shape[1]) * first**2 / 2, x, f, u)
+        return turn, first * x[:, None] + _times(turn, self.slopes), np.asarray(pull)
 
 
 class DiagonalMetric(Metric):
@@ -118,53 +127,83 @@ class UnstructuredMetric(Metric):
         z = u[:, : self.fit.ndir, None]
         return turn - z * u[:, None] * self.gaps, z * x[:, None]
 
-    def inflation(self, x: Array, f: Array, weights: Array) -> Array:
+    def inflation(self, x: Array, f: Array, rows: slice) -> Array:
         """The directions are a regression on all of x, where HC3 would be far too wide: HC2's."""
-        on_x = _left(1 + (self.times(x) * x).sum(axis=1), weights, self.data.n)
-        return 1 / (np.sqrt(on_x) * _left(np.square(f[:, 1:]).sum(axis=1), weights, self.data.n))
+        on_x = left(self.fixed[rows] + (self.times(x) * x).sum(axis=1), self.data, rows)
+        return 1 / (np.sqrt(on_x) * left(np.square(f[:, 1:]).sum(axis=1), self.data, rows))
+
+    def forward_rows(
+        self, x: Array, stretched: Array, f: Array, scores: Array
+    ) -> tuple[Array, Array, Array]:
+        fitted, white = x @ self.solved.T, x @ self._inverse
+        return x, fitted + left_out(f - fitted, white, self.data), white
 
 
-def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[Influences]:
+class Influences(NamedTuple):
+    """Of some rows, along the first axis, each times its share."""
+
+    params: Array
+    """Targets × (the prediction at x̄, the slopes, and those of the whitened covariates)."""
+    gamma: Array
+    beta: Array
+    directions: Array
+    standardized: Array
+
+
+def fixed_distances(data: Data) -> Array:
+    """Each row's squared length in the intercept and the covariates."""
+    return np.ones(len(data.y)) + (
+        0 if data.covariates is None else column_squares(data.covariates.T)
+    )
+
+
+def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[tuple[slice, Influences]]:
     n, d, varies, axes = data.n, fit.ndir, fit.varies, metric.axes
-    directions = metric.solved[:d]
+    directions, shares = metric.solved[:d], row_shares(data)
     gamma, triangle = orthonormalise(metric.slopes[:d].T)
     lengths = np.linalg.norm(directions, axis=1)[:, None]
 
     scores = project(data.x, fit.mean, embed(directions.T, varies))
-    targets = centred(data.targets, data.weights)
-    score_precision = np.linalg.inv(weighted_cross(scores, scores, data.weights))
+    targets, covariance = (
+        centred(data.targets, data.weights),
+        weighted_cross(scores, scores, data.weights),
+    )
+    score_precision = np.linalg.inv(covariance)
     coefficients = score_precision @ weighted_cross(scores, targets, data.weights)
     residuals = targets - scores @ coefficients
-    height = max(TILE // (len(varies) * max(d, targets.shape[1])), 16)
-    both = np.hstack([scores, residuals])
-    with_x = part_moments(data.x, both, data.weights, Detail.TRACE).cross[:, varies] / n
+    m = part_moments(data.x, np.hstack([scores, residuals]), data.weights, Detail.DIAGONAL)
+    with_x, variances, basis = m.cross[:, varies] / n, m.variances[varies], data.f @ axes
+    fixed = np.hstack(
+        [np.ones((len(basis), 1)), basis[:, :0] if data.covariates is None else data.covariates]
+    )
+    if data.groups is not None:
+        whole = centred_matrix(data)[:, varies]
+        stretched = basis @ metric.slopes + left_out(whole - basis @ metric.slopes, basis, data)
+        forward_x, forward_f, regressors = metric.forward_rows(whole, stretched, basis, scores)
+        residuals = left_out(residuals, regressors, data)
 
+    height = max(TILE // (len(varies) * max(d, targets.shape[1])), 16)
     for rows, x in centred_blocks(data.x, fit.mean, height):
-        x, f, weights = (
-            x if varies.all() else x[:, varies],
-            data.f[rows] @ axes,
-            data.frequencies[rows],
-        )
-        u, first = x @ metric.solved.T, f[:, :d, None]
-        turn = (
-            first * (u[:, None] - metric.values[:d, None] * f[:, None])
-            + u[:, :d, None] * f[:, None]
-        )
-        turn = turn * metric.gaps - np.eye(d, len(axes)) * first**2 / 2
-        turn, pull = metric.respond(turn, x, f, u)
-        by_loadings = first * x[:, None] + _times(turn, metric.slopes)
-        share = np.sqrt(weights) / n
-        forward = share * metric.inflation(x, f, weights)
-        inverse = (share * Metric.inflation(metric, x, f, weights))[:, None, None]
-        by_directions = metric.times(by_loadings - pull) * forward[:, None, None]
-        e = residuals[rows] * forward[:, None]
+        x, f, z = x if varies.all() else x[:, varies], basis[rows], scores[rows, :, None]
+        forward = inverse = shares[rows]
+        if data.groups is None:
+            turn, by_loadings, pull = metric.moves(x, f)
+            pushed = by_loadings - pull
+            forward = forward * metric.inflation(x, f, rows)
+            inverse = inverse * Metric.inflation(metric, x, f, rows)
+        else:
+            turn, by_loadings, _ = metric.moves(stretched[rows], f)
+            pushed = np.subtract(*metric.moves(forward_x[rows], forward_f[rows])[1:])
+        inverse, e = inverse[:, None, None], residuals[rows] * forward[:, None]
+        by_directions = metric.times(pushed) * forward[:, None, None]
 
         # The rule regresses y on z = W′x, with coefficients b and residuals e. So its slopes Wb
         # move by dW·b + W·Cov(z)⁻¹[ze + dW′Cov(x, e) − Cov(z, x)·dW·b].
         through = coefficients.T @ by_directions
-        normal = scores[rows, :, None] * e[:, None] + _times(by_directions, with_x[d:].T)
+        normal = z * e[:, None] + _times(by_directions, with_x[d:].T)
         normal -= _times(through, with_x[:d].T).swapaxes(1, 2)
         by_slopes = through + _times((score_precision @ normal).swapaxes(1, 2), directions)
+        by_fixed = e[:, :, None] * fixed[rows, None]
 
         # Gram–Schmidt gives L = ΓR. With M = Γ′dL·R⁻¹, and U the upper triangular matrix for
         # which M − U is skew, dΓ = dL·R⁻¹ − ΓU and dR = UR. Then β = RA′.
@@ -174,19 +213,21 @@ def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[Influences]:
         stretch = inside - lower + lower.swapaxes(1, 2)
         # A unit vector w/‖w‖ moves by the part of dw/‖w‖ that is perpendicular to w.
         along = (by_directions * (directions / lengths**2)).sum(axis=2, keepdims=True)
-        yield Influences(
-            level=e,
-            slopes=by_slopes,
-            gamma=spread - _times(stretch.swapaxes(1, 2), gamma.T),
-            beta=stretch @ triangle @ axes[:, :d].T + triangle @ (turn * inverse) @ axes.T,
-            directions=(by_directions - along * directions) / lengths,
+        # The standardised wⱼ·sd(xⱼ)/sd(z) moves with wⱼ, and with the log of that ratio.
+        score_variance = covariance.diagonal()[:, None]
+        ratio = (x[:, None] ** 2 / variances - z**2 / score_variance) * shares[rows, None, None] / 2
+        ratio -= (by_directions * with_x[:d]).sum(axis=2, keepdims=True) / score_variance
+        yield (
+            rows,
+            Influences(
+                params=np.concatenate([by_fixed[..., :1], by_slopes, by_fixed[..., 1:]], axis=2),
+                gamma=spread - _times(stretch.swapaxes(1, 2), gamma.T),
+                beta=stretch @ triangle @ axes[:, :d].T + triangle @ (turn * inverse) @ axes.T,
+                directions=(by_directions - along * directions) / lengths,
+                standardized=(by_directions + ratio * directions)
+                * np.sqrt(variances / score_variance),
+            ),
         )
-
-
-def _left(distance: Array, weights: Array, n: float) -> Array:
-    """1 − leverage, for one repeat of a row at this squared distance from the centre."""
-    # A row that alone decides a slope has no residual. The floor keeps 0/0 away.
-    return np.maximum(1 - distance * np.minimum(weights, 1) / n, 1e-3)
 
 
 def _times(stack: Array, matrix: Array) -> Array:

@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from ..data.dataset import Data
+from ..numerics.linalg import centred, weighted_mean
 from ..numerics.record import Array, Record
+from .sandwich import standard_error_of_mean
 
 _MOST_KEPT = 2000
 
@@ -20,16 +23,26 @@ class ErrorSizes(Record):
     """The part of `mean_square` that is the variance of ŷ at an average row, if that is known."""
 
     @classmethod
-    def observed(cls, errors: Array, weights: Array, mean_variance: float | None) -> "ErrorSizes":
-        order = np.argsort(np.abs(errors))
-        n, sizes, counts = weights.sum(), np.abs(errors[order]), weights[order]
-        # A row of weight w stands for the ranks from its first repeat to its last.
-        ranks = np.cumsum(counts)[:, None] - np.outer(np.maximum(counts - 1, 0), [1, 0])
-        sizes, levels = np.repeat(sizes, 2), ranks.ravel() / (n + 1)
+    def observed(cls, errors: Array, rows: Data, mean_variance: float | None) -> "ErrorSizes":
+        """From the held-out errors of these rows."""
+        order, weights, n = np.argsort(np.abs(errors)), rows.frequencies, rows.n
+        mean_square = float(weighted_mean(errors**2, weights))
+        # The errors are worth as many independent ones as would fix their mean size as closely.
+        worth, sizes = n, np.abs(errors)[:, None]
+        if not rows.is_plain and np.ptp(sizes):
+            sizes = centred(sizes, weights)
+            variance = standard_error_of_mean(sizes, rows)[0] ** 2
+            worth = float(np.clip(weighted_mean(sizes**2, weights)[0] / variance, 2, n))
+        # A row that is counted c times stands for the ranks from its first repeat to its last.
+        repeats = np.ones(len(order)) if rows.counts is None else rows.counts.clip(1)
+        ranks = np.cumsum(weights[order])[:, None] - np.outer(
+            (weights * (1 - 1 / repeats))[order], [1, 0]
+        )
+        sizes, levels = np.repeat(np.abs(errors[order]), 2), ranks.ravel() / n * worth / (worth + 1)
         if len(sizes) > 2 * _MOST_KEPT:
             coarse = np.linspace(levels[0], levels[-1], _MOST_KEPT)
             sizes, levels = np.interp(coarse, levels, sizes), coarse
-        return cls(sizes, levels, float(weights @ errors**2 / n), n - 1, mean_variance)
+        return cls(sizes, levels, mean_square, worth - 1, mean_variance)
 
     def half_width(self, alpha: float, mean_se: Array) -> Array:
         normal = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.mean_square)
@@ -40,5 +53,6 @@ class ErrorSizes(Record):
         if self.mean_variance is None or not self.mean_square:
             return np.full(len(mean_se), typical)
         # Rows far from the centre have less certain predictions, and so wider intervals.
+        # At least a quarter of the error is taken to be noise, however uncertain the fit.
         noise = max(self.mean_square - self.mean_variance, self.mean_square / 4)
         return typical * np.sqrt((noise + mean_se**2) / (noise + self.mean_variance))

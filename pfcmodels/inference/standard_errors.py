@@ -1,13 +1,20 @@
 """Sandwich standard errors for PFC: the variance of the rows' influences, whatever the true Δ."""
 
+from collections.abc import Iterator
+from typing import cast
+
 import numpy as np
 
 from ..data.dataset import Data
+from ..numerics.blocks import centred_blocks
 from ..numerics.checks import Unavailable, require_memory
 from ..numerics.linalg import column_squares, embed
 from ..numerics.record import Array, Record
+from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit
-from .influence import Metric, influences
+from ..selection.training_sets import centred_matrix
+from .influence import Metric, fixed_distances, influences
+from .sandwich import by_unit, degrees_of_freedom, left, left_out, row_shares
 
 _MOST_NOISE = 0.5
 """A direction whose squared standard errors sum to more than this is mostly noise."""
@@ -16,14 +23,18 @@ _MOST_BETAS = 400
 
 
 class StandardErrors(Record):
-    """NaN where no valid figure exists."""
+    """NaN or None where no valid figure exists."""
 
-    params: Array
-    """(1 + p) × targets."""
+    params: Array | None
+    """A row for each parameter, and a column for each target."""
     df: float
     gamma: Array | None = None
     beta: Array | None = None
     directions: Array | None = None
+    standardized: Array | None = None
+    gamma_beta: Array | None = None
+    reason: str = ""
+    """Why `params` has none."""
 
 
 def standard_errors(data: Data, fit: PFCFit, metric: type[Metric]) -> StandardErrors:
@@ -31,21 +42,30 @@ def standard_errors(data: Data, fit: PFCFit, metric: type[Metric]) -> StandardEr
     p, r = data.p, data.f.shape[1]
     if not fit.ndir or fit.eigenvalues[-1] <= 1e-14 * fit.eigenvalues[0]:
         raise Unavailable("the fit has no direction, or one of no strength")
-    if 2 * max(p, r) > data.n:
-        needed = 2 * max(p, r)
+    if (needed := 2 * max(p, r) + data.ncovariates) > data.n:
         raise Unavailable(f"with p = {p:,} they need {needed:,} rows. See screen() and bootstrap()")
     if fit.beta.size > _MOST_BETAS:
         raise Unavailable(f"beta has more than {_MOST_BETAS} entries. See bootstrap()")
     if not data.in_memory:
         raise Unavailable("they need the training rows in memory")
-    totals: list[Array | float] = [0.0] * 5
-    to_user, mean, own = np.linalg.inv(data.triangle).T, fit.mean[fit.varies], metric(data, fit)
-    for block in influences(data, fit, own):
-        intercept = block.level - block.slopes @ mean
-        parts = (intercept, block.slopes, block.gamma, block.beta @ to_user, block.directions)
-        for k, part in enumerate(parts):
-            totals[k] += column_squares(part.reshape(len(part), -1)).reshape(part.shape[1:])
-    intercept, slopes, gamma, beta, directions = (np.sqrt(np.atleast_1d(total)) for total in totals)
+    to_user, own = np.linalg.inv(data.triangle).T, metric(data, fit)
+    shapes: list[tuple[int, int]] = []
+    predictor = Predictor(data.steps, fit)
+
+    def flattened() -> Iterator[tuple[slice, Array]]:
+        for rows, block in influences(data, fit, own):
+            params = predictor.uncentred(
+                _with_constants(block.params.reshape(-1, block.params.shape[2]).T, fit)
+            )
+            parts = block._replace(
+                params=params.T.reshape(*block.params.shape[:2], -1), beta=block.beta @ to_user
+            )
+            shapes[:] = [part.shape[1:] for part in parts]
+            yield rows, np.hstack([part.reshape(len(part), -1) for part in parts])
+
+    errors = np.sqrt(sum(map(column_squares, by_unit(flattened(), data))))
+    pieces = np.split(errors, np.cumsum([a * b for a, b in shapes[:-1]]))
+    params, gamma, beta, directions, standardized = map(np.reshape, pieces, shapes)
     # A direction that is not pinned down has no local approximation, nor have those after it.
     unit = fit.delta.variances[fit.varies]
     noise = (gamma**2 / unit).sum(axis=1) / (fit.gamma[fit.varies].T ** 2 / unit).sum(axis=1)
@@ -57,8 +77,42 @@ def standard_errors(data: Data, fit: PFCFit, metric: type[Metric]) -> StandardEr
     def full(values: Array) -> Array:
         return np.where(fit.varies[:, None], embed(values.T, fit.varies), np.nan)
 
-    params, df = np.vstack([intercept, full(slopes)]), data.n - own.regressors - 1
-    return StandardErrors(params, df, full(gamma * vague), beta * vague, full(directions * vague))
+    params[:, 1 + np.flatnonzero(~fit.varies)] = np.nan
+    estimates = (
+        full(gamma * vague),
+        beta * vague,
+        full(directions * vague),
+        full(standardized * vague),
+    )
+    return StandardErrors(params.T, degrees_of_freedom(data, own.regressors), *estimates)
+
+
+def slope_errors(data: Data) -> Array:
+    """Of each predictor's regression on the user's basis, p × r: HC3, or CR3 with groups.
+
+    At d = r those slopes are Γ̂β̂, whatever Δ is and however large p.
+    """
+    m, shares = data.moments(), row_shares(data)[:, None]
+    weights, slopes = data.f @ np.linalg.inv(data.triangle).T * shares, m.cross / m.n
+    if data.groups is None:
+        weights /= left(fixed_distances(data) + column_squares(data.f.T), data, slice(None))[
+            :, None
+        ]
+        blocks = centred_blocks(data.x, m.mean)
+        squares = sum(
+            np.square(x - data.f[rows] @ slopes).T @ weights[rows] ** 2 for rows, x in blocks
+        )
+    else:
+        errors = left_out(centred_matrix(data) - data.f @ slopes, data.f, data)
+        sums = (next(by_unit([(slice(None), errors * own[:, None])], data)) for own in weights.T)
+        squares = np.transpose([column_squares(own) for own in sums])
+    return np.where(m.varies[:, None], np.sqrt(squares), np.nan)
+
+
+def _with_constants(rows: Array, fit: PFCFit) -> Array:
+    """Give the constant predictors rows of zeros, after the first row and before any covariates."""
+    others = np.ones(len(rows) - fit.varies.sum(), bool)
+    return embed(rows.copy(), np.concatenate([others[:1], fit.varies, others[1:]]))
 
 
 def _unit_vector_errors(errors: Array, estimates: Array) -> Array:
@@ -72,12 +126,9 @@ def _unit_vector_errors(errors: Array, estimates: Array) -> Array:
 
 
 def centred_covariance(data: Data, fit: PFCFit, metric: type[Metric]) -> Array:
-    """The covariance of the prediction at x̄ and the slopes, for a numeric response."""
+    """Of the prediction at x̄, the slopes and those of the whitened covariates."""
     p = len(fit.mean)
     require_memory(3.0 * p * p, f"The covariance of {p:,} slopes", "Use bse.")
-    total = np.zeros((fit.varies.sum() + 1,) * 2)
-    for block in influences(data, fit, metric(data, fit)):
-        rows = np.hstack([block.level, block.slopes[:, 0]])
-        total += rows.T @ rows
-    present = np.append(True, fit.varies)
-    return embed(embed(total, present).T, present)
+    blocks = ((rows, own.params[:, 0]) for rows, own in influences(data, fit, metric(data, fit)))
+    total = cast(Array, sum(own.T @ own for own in by_unit(blocks, data)))
+    return _with_constants(_with_constants(total, fit).T, fit)

@@ -1,6 +1,5 @@
 """Tests of the form of Δ, from the residuals of the whole basis. They hold for p > n too."""
 
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -35,14 +34,6 @@ def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
         ("isotropic", "unstructured"): _sphericity(residuals, e),
         ("diagonal", "unstructured"): _independence(residuals, e),
     }
-
-
-def quick_structure_pvalue(data: Data, null: str) -> float:
-    """The test against an unstructured Δ on at most 1,000 evenly spaced rows and columns."""
-    varying = np.flatnonzero(data.moments().varies)
-    part = data.take(data.spaced_rows(1000))
-    part = replace(part, x=part.x[:, varying[:: -(-len(varying) // 1000)]])
-    return structure_tests(part)[null, "unstructured"].pvalue
 
 
 def _squared_norm(residuals: Array) -> float:

@@ -7,6 +7,7 @@ Tags and keys are in users' files, and never change. After renaming a field, wri
 from typing import Any
 
 from ..data import bases
+from ..data.adjust import Adjust
 from ..data.group_moments import Groups
 from ..data.responses import Simplex, SoftRange
 from ..design import Encoder, Expression, Factor, Product, Sample, Schema
@@ -27,6 +28,7 @@ from ..fitting.pfc.envelope import Envelope
 from ..fitting.pfc.factor import Factors
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.shrunk import Shrunk
+from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
 from ..inference.intervals import ErrorSizes
@@ -51,20 +53,26 @@ RECORDS: dict[str, tuple[type, str]] = {
     "basis.fourier": (bases.Fourier, "order"),
     "basis.slices": (bases.Slices, "count"),
     "basis.categorical": (bases.Categorical, ""),
+    "basis.cuts": (bases.Cuts, "points"),
     "basis.cases": (bases.Cases, ""),
     "basis.given": (bases.Given, ""),
-    "design.schema": (Schema, "response classes width encoder formula dropped"),
-    "design.sample": (Sample, "schema x y weights source_index rows basis_columns"),
+    "design.schema": (
+        Schema,
+        "response classes width encoder formula dropped covariates row_options",
+    ),
+    "design.sample": (Sample, "schema x y weights source_index rows basis_columns counts groups"),
     "design.encoder": (Encoder, "names columns column_places factors products"),
     "design.factor": (Factor, "expression levels width numeric_inputs rowwise"),
-    "design.product": (Product, "factors contrasts"),
-    "design.expression": (Expression, "name code variables constants modules"),
+    "design.product": (Product, "factors contrasts term"),
+    "design.expression": (Expression, "name code variables constants modules one_by_one"),
+    "step.adjust": (Adjust, "count given centre white slopes explained level"),
+    "estimator.suited": (Suited, "ndir"),
     "estimator.isotropic": (Isotropic, "ndir"),
     "estimator.diagonal": (Diagonal, "ndir"),
     "estimator.unstructured": (Unstructured, "ndir"),
     "estimator.envelope": (Envelope, "ndir starts seed"),
     "estimator.components": (Components, "ndir"),
-    "estimator.shrunk": (Shrunk, "ndir shrinkage target sparsity"),
+    "estimator.shrunk": (Shrunk, "ndir shrinkage target sparsity stand_in"),
     "estimator.factor": (Factors, "ndir nfactors"),
     "estimator.threshold": (Thresholded, "ndir plain threshold"),
     "estimator.bayes": (Bayes, "ndir plain"),
@@ -77,7 +85,10 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.ridge": (Ridge, "penalty standardize"),
     "estimator.lasso": (Lasso, "penalty standardize"),
     "estimator.pls": (PLS, "ncomp standardize"),
-    "fit": (Fit, "estimator reduction method steps tuning held_out selection beta basis_names"),
+    "fit": (
+        Fit,
+        "estimator reduction method steps tuning held_out selection beta basis_names reason",
+    ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
     "fit.groups": (GroupFit, f"{_LIKELIHOOD} groups"),
     "fit.families": (
@@ -97,11 +108,15 @@ RECORDS: dict[str, tuple[type, str]] = {
     "cv.curve": (Tuning, "name grid error se rule"),
     "cv.held_out": (HeldOut, "rows predicted"),
     "cv.candidates": (Selection, "bases estimators methods error se votes chosen"),
-    "inference.errors": (StandardErrors, "params df gamma beta directions"),
+    "inference.errors": (
+        StandardErrors,
+        "params df gamma beta directions standardized gamma_beta reason",
+    ),
     "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance"),
     "derived": (
         Derived,
-        "rules intervals errors covariance training_error score spreads importance misfit",
+        "rules intervals errors covariance training_error score spreads score_spreads "
+        "importance misfit",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..design import Expression
+from ..design import Factor
 from ..design.formula.safety import allowed_callable, require_safe
 from ..numerics.record import Matrix
 from .schema import build, state_of, tag_of
@@ -144,8 +144,9 @@ class Reader:
         if not isinstance(tree, list):
             return tree
         value = self.build(tree[0], [self.read(item) for item in tree[1:]])
-        if isinstance(value, Expression) and not self.trusted:
-            require_safe(value)
+        # A factor that is not row-wise is never evaluated again.
+        if isinstance(value, Factor) and value.rowwise is not False and not self.trusted:
+            require_safe(value.expression)
         return value
 
     def build(self, kind: str, parts: list[Any]) -> Any:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..data.bases import Cases, Categorical, Linear
 from ..data.responses import Simplex, SoftRange
+from ..design import Schema
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit
 from ..fitting.groups import GroupFit, group_importance
@@ -25,7 +26,9 @@ from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.components import Components
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.reducer import Reducer
+from ..inference.standard_errors import StandardErrors
 from ..numerics.record import Array
+from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit
 from ..selection.folds import Plan
 from .schema import RECORDS, build
@@ -61,6 +64,10 @@ _RESULTS = {
     "PLS": "pls",
 }
 
+_COLUMN = re.compile(r"""\bQ\(('(\\.|[^'\\])*'|"(\\.|[^"\\])*")\)""")
+_AS_FLOATS = r"(\g<0>.astype(float) if \g<0>.dtype.kind == 'i' else \g<0>)"
+"""Format 1 read every integer column as floats if the code held a `*` anywhere."""
+
 
 class Migration(Reader):
     def __init__(self, arrays: Mapping[str, Any], trusted: bool) -> None:
@@ -84,6 +91,10 @@ class Migration(Reader):
 
     def _object(self, name: str, state: dict[str, Any]) -> Any:
         old = Old(**state)
+        if name == "Sample":
+            state |= {"weights": None, "counts": old.weights}  # Its weights were frequencies.
+        if name == "Expression" and "*" in old.code:
+            state["code"] = _COLUMN.sub(_AS_FLOATS, old.code)
         if name in _SAME_FIELDS:
             return build(_SAME_FIELDS[name], state)
         if name == "SmoothRule":
@@ -125,7 +136,10 @@ def _model(name: str, old: Old) -> Any:
     estimator = _estimator("components" if isinstance(basis, Cases) else kind, options)
     if options.get("basis_is_default") and isinstance(basis, Linear | Categorical):
         basis = None
-    state = {"schema": old.schema, "sample": old._sample, "estimator": estimator, "basis": basis}
+    sample = old._sample
+    if sample is not None and sample.counts is not None:
+        sample = replace(sample, schema=replace(old.schema, row_options={"freq_weights": None}))
+    state = {"schema": old.schema, "sample": sample, "estimator": estimator, "basis": basis}
     return build(f"model.{name}", state | {"given": options.get("given")})
 
 
@@ -157,10 +171,14 @@ def _derived(old: Old, fit: Fit) -> Derived:
     intervals = {name: memo[f"{name} errors"] for name in methods if f"{name} errors" in memo}
     if old.model.has_rows:
         return Derived(rules, intervals)
-    errors = memo.get("errors", "No standard errors: these results were saved without any.")
+    errors = memo.get(
+        "errors", StandardErrors(None, np.nan, reason="these results were saved without any")
+    )
     covariance, ssr = memo.get("covariance"), memo.get("ssr", np.nan)
     if "root" in memo:
-        intervals["linear"], errors, covariance = classical(reduction, memo["root"], ssr, old.nobs)
+        intervals["linear"], errors, covariance = classical(
+            Predictor((), reduction), memo["root"], ssr, old.nobs
+        )
     if isinstance(reduction, GroupFit):
         spreads, importance = None, group_importance(reduction)
     else:
@@ -172,7 +190,16 @@ def _derived(old: Old, fit: Fit) -> Derived:
         importance = reduction.importance(spreads, np.ones(reduction.ndir))
     score, misfit = memo.get("score"), memo.get("structure", 1.0)
     return Derived(
-        rules, intervals, errors, covariance, ssr / old.nobs, score, spreads, importance, misfit
+        rules,
+        intervals,
+        errors,
+        covariance,
+        ssr / old.nobs,
+        score,
+        spreads,
+        None,
+        importance,
+        misfit,
     )
 
 
@@ -202,9 +229,15 @@ def read_members(archive: Any) -> dict[str, Array]:
     return {name: read(name) for name in archive}
 
 
+class _OldSchema(Schema):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, row_options={})
+
+
 def answer_to_old_names(restore: Callable[..., Any]) -> None:
     """Pickles name modules: that of `restore`, and those of the bases and labels beside results."""
     classes = {name: RECORDS[tag][0] for name, tag in _SAME_FIELDS.items()}
+    classes["Schema"] = _OldSchema
     for name in (
         "storage",
         "maths",

@@ -21,6 +21,7 @@ from ..design import (
     read_formula,
     reject_not_finite,
 )
+from ..docstrings import documented
 from ..fitting.derived import DataRemovedError
 from ..fitting.estimator import Estimator
 from ..io.archive import Saveable
@@ -29,7 +30,6 @@ from ..numerics.moments import Detail, moments
 from ..numerics.record import Array, Matrix
 from ..results.base import Results
 from ..selection.folds import Plan
-from .docs import documented
 
 R = TypeVar("R", bound=Results)
 
@@ -71,6 +71,9 @@ class Model(Saveable, StatsmodelsModel):
         subset: Any = None,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "drop",
         **options: Any,
     ) -> Self:
@@ -88,7 +91,11 @@ class Model(Saveable, StatsmodelsModel):
         Model
         """
         return cast(Any, cls)(
-            read_formula(formula, data, RowOptions(missing, weights, subset)), None, **options
+            read_formula(
+                formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+            ),
+            None,
+            **options,
         )
 
     @property
@@ -110,19 +117,17 @@ class Model(Saveable, StatsmodelsModel):
     def data(self) -> Data:
         """The rows as the estimator sees them."""
         sample, given = self.sample, self.sample.basis_columns
-        f = np.empty((len(sample.y), 0)) if given is None else given
-        rows = Data(
-            sample.x,
-            sample.y,
-            f,
-            sample.weights,
-            self.schema.kind,
-            None,
-            np.eye(f.shape[1]),
-            sample.weights,
-        )
+        f, weights = np.empty((len(sample.y), 0)) if given is None else given, sample.counts
+        if sample.weights is not None:
+            counts = np.ones(len(f)) if weights is None else weights
+            weights = counts * (sample.weights / sample.weights.max())
+            weights *= counts.sum() / weights.sum()
+        rest = (None, np.eye(f.shape[1]), sample.counts, sample.groups)
+        rows = Data(sample.x, sample.y, f, weights, self.schema.kind, *rest)
+        count = len(self.schema.covariates.names) if self.schema.covariates else 0
+        steps = [self._estimator.adjustment(count)] if count else []
         self._witness = _witness(sample)
-        return rows.with_basis(None if isinstance(self.basis, Cases) else self.basis)
+        return rows.with_basis(None if isinstance(self.basis, Cases) else self.basis, steps)
 
     @property
     def estimator(self) -> Estimator:
@@ -147,8 +152,13 @@ class Model(Saveable, StatsmodelsModel):
 
     @property
     def weights(self) -> Array | None:
-        """The weights of the rows in use."""
+        """The sampling weights of the rows in use, as they were given."""
         return self.sample.weights
+
+    @property
+    def freq_weights(self) -> Array | None:
+        """How many observations each row in use stands for."""
+        return self.sample.counts
 
     @property
     def endog_names(self) -> str:
@@ -230,16 +240,17 @@ class Model(Saveable, StatsmodelsModel):
 
     def _check(self) -> None:
         data = self.data
-        if data.weights is not None and data.n <= data.f.shape[1] + 1 < len(data.y):
+        if data.counts is not None and data.n <= data.f.shape[1] + 1 < len(data.y):
             raise ValueError(
-                f"weights are frequencies, and these add up to only {data.n:.3g} rows. "
-                "Scale them to add up to the number of observations."
+                f"freq_weights are counts, and these add up to only {data.n:.3g} rows. "
+                "Pass relative weights as `weights`."
             )
         with self.naming():
             self._estimator.check(data)
             _require_scale(data)
         if not data.p:
-            raise ValueError("Every predictor is constant. Give at least one that varies.")
+            given = ", given the covariates" * bool(data.steps)
+            raise ValueError(f"Every predictor is constant{given}. Give at least one that varies.")
 
     def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
         self.require_unchanged(thorough=False)
@@ -257,7 +268,7 @@ def as_sample(endog: Any, exog: Any, options: RowOptions) -> Sample:
 def _witness(sample: Sample) -> bytes:
     """A few rows of a matrix that the caller still holds; empty for one that is ours."""
     x = sample.x
-    if sample.schema.encoder or isinstance(x, DaskRows):
+    if sample.schema.encoder or sample.schema.covariates or isinstance(x, DaskRows):
         return b""
     return (x.data[:1000] if sparse.issparse(x) else x[[0, -1], :1000]).tobytes() + b"."
 

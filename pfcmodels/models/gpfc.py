@@ -7,13 +7,13 @@ import numpy as np
 
 from ..data.bases import Cases
 from ..design import DaskRows, RowOptions, Sample, read_formula
+from ..docstrings import documented
 from ..fitting.families.glm import FAMILIES, Families
 from ..fitting.families.ising import Ising
 from ..numerics.checks import check_choice, needs_memory
 from ..numerics.record import Array
 from ..results.gpfc import GPFCResults
 from .base import as_sample
-from .docs import documented
 from .plans import CVRule, read_plan
 from .with_basis import BasisModel
 
@@ -39,12 +39,17 @@ class GPFCModel(BasisModel, tag="model.gpfc"):
         family: str | Mapping[Any, str] | None = None,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
         if isinstance(basis, Cases):
             raise ValueError("The basis cases() applies only to pfc(). Use a basis of y.")
         sample, kind = (
-            as_sample(endog, exog, RowOptions(missing, weights)),
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
             Ising if family == "ising" else Families,
         )
         super().__init__(sample, kind(ndir, codes=_family_codes(family, sample)), basis)
@@ -64,9 +69,7 @@ class GPFCModel(BasisModel, tag="model.gpfc"):
         -------
         GPFCResults
         """
-        return self._fit(
-            GPFCResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs)
-        )
+        return self._fit(GPFCResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
 
 
 def _family_codes(family: str | Mapping[Any, str] | None, sample: Sample) -> Array:
@@ -92,6 +95,9 @@ def gpfc(
     family: str | Mapping[Any, str] | None = None,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> GPFCModel:
@@ -122,5 +128,7 @@ def gpfc(
     >>> list(fit.families)
     ['normal', 'poisson']
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return GPFCModel(sample, None, basis, ndir, family)

@@ -9,15 +9,16 @@ import numpy as np
 from ..data.bases import cut_points
 from ..data.group_moments import Groups
 from ..design import RowOptions, from_covariances, read_formula
+from ..docstrings import documented
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit
 from ..fitting.groups import CORE, LAD, group_importance, group_rule
+from ..inference.standard_errors import StandardErrors
 from ..numerics.checks import check_count, require_memory
 from ..numerics.record import Array
 from ..numerics.subspaces import STARTS
 from ..results.groups import GroupResults
 from .base import Model, as_sample
-from .docs import documented
 from .plans import CVRule, read_plan
 
 
@@ -34,6 +35,8 @@ class _GroupModel(Model):
             what = f"{len(labels):,} covariance matrices of {p:,} predictors"
             require_memory(8.0 * len(labels) * p * p, what, "Use pfc().")
         self._estimator = own
+        if self.schema.covariates:
+            del self.data  # The adjustment depends on the groups.
 
     @documented
     def fit(
@@ -62,13 +65,13 @@ class _GroupModel(Model):
             cast(CORE, self.estimator), starts=check_count("starts", starts), seed=seed
         )
         if (groups := self._given) is None:
-            return self._fit(GroupResults, request, read_plan(self.sample, cv, rule, seed, n_jobs))
+            return self._fit(GroupResults, request, read_plan(self, cv, rule, seed, n_jobs))
         reduction = request.from_groups(groups, request.choose_among(groups))
         fit = Fit(replace(request, ndir=reduction.ndir), reduction, "inverse")
         derived = Derived(
             {"inverse": group_rule(reduction)}, importance=group_importance(reduction)
         )
-        derived.errors = "No standard errors: there is no formula for this model."
+        derived.errors = StandardErrors(None, np.nan, reason="there is no formula for this model")
         return GroupResults(self, request, fit, derived, groups.counts.sum())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -99,9 +102,17 @@ class LADModel(_GroupModel, tag="model.lad"):
         slices: int | None = None,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
-        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), LAD(ndir))
+        super().__init__(
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
+            LAD(ndir),
+        )
         data, values = self.data, np.unique(self.sample.y)
         if slices is not None:
             self.schema.kind.require_numbers("slices", "Leave it out.")
@@ -139,9 +150,14 @@ class COREModel(_GroupModel, tag="model.core"):
         ndir: int | str | None = None,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
-        sample = as_sample(endog, exog, RowOptions(missing, weights))
+        sample = as_sample(
+            endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+        )
         values, codes = np.unique(sample.y, return_inverse=True)
         labels = sample.schema.classes or tuple(
             (values if (values % 1).any() else values.astype(int)).tolist()
@@ -192,6 +208,9 @@ def lad(
     slices: int | None = None,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> LADModel:
@@ -220,7 +239,9 @@ def lad(
     >>> pm.lad("cultivar ~ .", pm.datasets.wine()).fit().directions.shape
     (13, 2)
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return LADModel(sample, None, ndir, slices)
 
 
@@ -231,6 +252,9 @@ def core(
     ndir: int | str | None = None,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> COREModel:
@@ -258,5 +282,7 @@ def core(
     >>> pm.core("cultivar ~ .", pm.datasets.wine(), ndir=1).fit().counts.tolist()
     [59.0, 71.0, 48.0]
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return COREModel(sample, None, ndir)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..design import RowOptions, read_formula
+from ..docstrings import documented
 from ..fitting.linear.ols import OLS
 from ..fitting.linear.penalised import Lasso, Penalised, Ridge
 from ..fitting.linear.pls import PLS
@@ -12,7 +13,6 @@ from ..numerics.checks import check_count, check_flag, check_number
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
 from ..selection.folds import Plan
 from .base import Model, as_sample
-from .docs import documented
 from .plans import CVRule, read_plan
 
 
@@ -29,9 +29,22 @@ class OLSModel(Model, tag="model.ols"):
     _has_basis = True
 
     def __init__(
-        self, endog: Any, exog: Any, *, weights: Any = None, missing: str = "raise"
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
+        missing: str = "raise",
     ) -> None:
-        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), OLS())
+        super().__init__(
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
+            OLS(),
+        )
 
     def fit(self) -> OLSResults:
         """Fit by least squares.
@@ -54,6 +67,9 @@ class _PenalisedModel(Model):
         standardize: bool = True,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
         if penalty is not None:
@@ -64,7 +80,12 @@ class _PenalisedModel(Model):
                 )
             penalty = np.unique(values) if np.ndim(penalty) else values[0]
         estimator = self._kind(penalty, check_flag("standardize", standardize))
-        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), estimator)
+        super().__init__(
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
+            estimator,
+        )
 
     @documented
     def fit(
@@ -81,9 +102,7 @@ class _PenalisedModel(Model):
         -------
         PenalisedResults
         """
-        return self._fit(
-            PenalisedResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs)
-        )
+        return self._fit(PenalisedResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
 
 
 @documented
@@ -133,13 +152,21 @@ class PLSModel(Model, tag="model.pls"):
         standardize: bool = False,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
         if ncomp is not None:
             counts = [check_count("ncomp", count) for count in np.ravel(ncomp).tolist()]
             ncomp = np.unique(counts) if np.ndim(ncomp) else counts[0]
         estimator = PLS(ncomp, check_flag("standardize", standardize))
-        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), estimator)
+        super().__init__(
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
+            estimator,
+        )
 
     @documented
     def fit(
@@ -156,12 +183,20 @@ class PLSModel(Model, tag="model.pls"):
         -------
         PLSResults
         """
-        return self._fit(PLSResults, self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs))
+        return self._fit(PLSResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
 
 
 @documented
 def ols(
-    formula: str, data: Any, *, weights: Any = None, subset: Any = None, missing: str = "drop"
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
 ) -> OLSModel:
     """Ordinary least squares, from a formula.
 
@@ -185,7 +220,9 @@ def ols(
     >>> pm.ols("alcohol ~ hue + proline", pm.datasets.wine()).fit().df_resid
     175
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return OLSModel(sample, None)
 
 
@@ -197,6 +234,9 @@ def ridge(
     standardize: bool = True,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> RidgeModel:
@@ -223,7 +263,9 @@ def ridge(
     >>> pm.ridge("alcohol ~ .", pm.datasets.wine(), penalty=0.1).fit().penalty
     0.1
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return RidgeModel(sample, None, penalty, standardize)
 
 
@@ -235,6 +277,9 @@ def lasso(
     standardize: bool = True,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> LassoModel:
@@ -261,7 +306,9 @@ def lasso(
     >>> list(pm.lasso("alcohol ~ hue + ash + proline", pm.datasets.wine(), 0.3).fit().selected)
     ['proline']
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return LassoModel(sample, None, penalty, standardize)
 
 
@@ -273,6 +320,9 @@ def pls(
     standardize: bool = False,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> PLSModel:
@@ -299,5 +349,7 @@ def pls(
     >>> pm.pls("fat ~ . - water - protein", pm.datasets.tecator(), 5).fit().transform().shape
     (215, 5)
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return PLSModel(sample, None, ncomp, standardize)

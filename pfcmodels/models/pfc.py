@@ -5,6 +5,7 @@ from typing import Any, Literal, cast
 
 from ..data.bases import Cases
 from ..design import RowOptions, read_formula
+from ..docstrings import documented
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
@@ -15,19 +16,19 @@ from ..fitting.pfc.factor import Factors
 from ..fitting.pfc.independent import Independent
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.shrunk import Shrunk
+from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
 from ..numerics.checks import check_choice, check_count
 from ..numerics.subspaces import STARTS
 from ..results.pfc import PFCResults
 from .base import as_sample
-from .docs import documented
 from .plans import CVRule, read_plan
 from .with_basis import BasisModel
 
-Structure = Literal["isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"]
+Structure = Literal["auto", "isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"]
 _STRUCTURES: dict[str, type[PFCEstimator]] = {
-    own.name: own for own in (Isotropic, Diagonal, Unstructured, Envelope, Shrunk, Factors)
+    own.name: own for own in (Suited, Isotropic, Diagonal, Unstructured, Envelope, Shrunk, Factors)
 }
 
 
@@ -49,19 +50,30 @@ class PFCModel(BasisModel, tag="model.pfc"):
         exog: Any,
         basis: Any = None,
         ndir: int | str | None = None,
-        structure: Structure = "isotropic",
+        structure: Structure = "auto",
         *,
         weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        adjust: Any = None,
         missing: str = "raise",
     ) -> None:
         check_choice("structure", structure, _STRUCTURES)
         kind = Components if isinstance(basis, Cases) else _STRUCTURES[structure]
-        if kind is Components and (structure != kind.name or ndir is None or isinstance(ndir, str)):
+        if kind is Components and (
+            structure not in ("auto", kind.name) or ndir is None or isinstance(ndir, str)
+        ):
             raise ValueError(
                 'The basis cases() gives principal components. It needs structure="isotropic", '
                 "and ndir as a number."
             )
-        super().__init__(as_sample(endog, exog, RowOptions(missing, weights)), kind(ndir), basis)
+        super().__init__(
+            as_sample(
+                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
+            ),
+            kind(ndir),
+            basis,
+        )
 
     @property
     def structure(self) -> str:
@@ -82,6 +94,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
     ) -> PFCResults:
         """Fit by maximum likelihood, or tune a shrunk or factor Δ by cross-validation.
 
+        With structure="auto", Δ is chosen first. The summary says which, and why.
+
         Parameters
         ----------
         shrinkage : float, optional
@@ -97,7 +111,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
         -------
         PFCResults
         """
-        request, plan = self.estimator, read_plan(self.sample, cv, rule, seed, n_jobs)
+        request, plan = self.estimator, read_plan(self, cv, rule, seed, n_jobs)
         for owner, value in ((Shrunk, shrinkage), (Factors, nfactors)):
             if value is not None:
                 if not isinstance(request, owner):
@@ -123,6 +137,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
     ) -> PFCResults:
         """Fit sparse or shrunken loadings, under an isotropic or diagonal Δ.
 
+        With structure="auto" it is isotropic if the data support that, and otherwise diagonal.
+
         Parameters
         ----------
         method : {"threshold", "bayes"}
@@ -138,19 +154,21 @@ class PFCModel(BasisModel, tag="model.pfc"):
         PFCResults
         """
         check_choice("method", method, ("threshold", "bayes"))
-        if not isinstance(plain := self.estimator, Independent):
+        if not isinstance(plain := self.estimator, Independent | Suited):
             raise ValueError(
                 'fit_regularized needs structure="isotropic" or "diagonal", and a basis other than '
                 "cases(). For sparse fits to correlated predictors, use fit_auto()."
             )
         if threshold is not None and method == "bayes":
             raise ValueError('threshold applies only to method="threshold". Leave it out.')
+        if isinstance(plain, Suited):
+            plain = plain.independent(self.data)
         request = (
             Bayes(self.ndir, plain=plain)
             if method == "bayes"
             else Thresholded(self.ndir, plain=plain, threshold=threshold)
         )
-        return self._fit(PFCResults, request, read_plan(self.sample, cv, rule, seed, n_jobs))
+        return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
 
     @documented
     def fit_auto(
@@ -158,7 +176,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
     ) -> PFCResults:
         """Choose the basis, d, Δ, sparsity and prediction rule that predict best, by CV.
 
-        A basis, an integer `ndir` or a structure other than "isotropic" that was given to the
+        A basis, an integer `ndir` or a structure other than "auto" that was given to the
         model is kept. The results' `selection` lists the candidates.
 
         Parameters
@@ -175,12 +193,10 @@ class PFCModel(BasisModel, tag="model.pfc"):
                 "fit_auto chooses by cross-validation. Leave out ndir or give a positive number, "
                 "and use a basis other than cases()."
             )
-        given = (
-            None if isinstance(self.estimator, Isotropic) else cast(PFCEstimator, self.estimator)
-        )
+        given = None if isinstance(self.estimator, Suited) else cast(PFCEstimator, self.estimator)
         ndir = None if isinstance(self.ndir, str) else self.ndir
         request = Automatic(ndir, given, keeps_basis=self._basis is not None)
-        return self._fit(PFCResults, request, read_plan(self.sample, cv, rule, seed, n_jobs))
+        return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
 
 
 @documented
@@ -189,9 +205,12 @@ def pfc(
     data: Any,
     basis: Any = None,
     ndir: int | str | None = None,
-    structure: Structure = "isotropic",
+    structure: Structure = "auto",
     *,
     weights: Any = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    adjust: Any = None,
     subset: Any = None,
     missing: str = "drop",
 ) -> PFCModel:
@@ -222,5 +241,7 @@ def pfc(
     >>> pm.pfc("fat ~ . - water - protein", pm.datasets.tecator()).fit().gamma.shape
     (100, 1)
     """
-    sample = read_formula(formula, data, RowOptions(missing, weights, subset))
+    sample = read_formula(
+        formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
+    )
     return PFCModel(sample, None, basis, ndir, structure)

@@ -5,11 +5,12 @@ therefore the common ground on which candidates are compared and links are learn
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.linalg import centred, thin_svd, whitener, whitening
+from ..numerics.linalg import centred, regress, thin_svd, whitener, whitening
 from ..numerics.record import Array, Record
 from .reductions import Reduction
 from .rules import (
@@ -48,6 +49,8 @@ def link(
     frame, lengths, axes = thin_svd(to_basis)
     kept = lengths > 1e-14 * lengths.max(initial=0)
     scores = predicted @ (axes[kept].T / lengths[kept]) @ frame[:, kept].T
+    if responses.covariates is not None and method != "linear":
+        return adjusted_link(method, scores, responses)
     rule: Rule
     if (responses.response.plain_rule if method == "smooth" else method) == "inverse":
         rule = calibrated_inverse_rule(scores, responses.f @ to_basis.T, responses)
@@ -58,6 +61,27 @@ def link(
     if method != "smooth":
         return rule, rule(scores)
     return smooth_rule(scores, frame * lengths, rule, responses)
+
+
+def adjusted_link(method: str, scores: Array, responses: Data) -> tuple[Rule, Array]:
+    """The inverse rule or the smooth link, on the scores and the covariates together.
+
+    Its predictions come less the covariates' part, as the adjusted targets do.
+    """
+    inputs, raw = (
+        np.hstack([scores, cast(Array, responses.covariates)]),
+        cast(Data, responses.source),
+    )
+    raw = raw if raw.f.shape[1] else replace(raw, f=raw.targets)
+    rule: Rule = least_squares_rule(inputs, raw)
+    if "inverse" in (method, raw.response.plain_rule):
+        rule = normal_rule(*regress_on_basis(inputs, raw), raw)
+    values = rule(inputs)
+    if method == "smooth":
+        # Distances are between predictions of f, so that many covariates add no dimensions.
+        frame = regress(centred(inputs, raw.weights), raw.f, raw.weights)
+        rule, values = smooth_rule(inputs, frame, rule, raw)
+    return rule, values + responses.targets - raw.targets
 
 
 def least_squares_from_moments(fit: Reduction, data: Data) -> LinearRule | None:

@@ -1,5 +1,6 @@
 """All that it takes to predict: feature steps, a reduction and a rule."""
 
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -17,7 +18,11 @@ class Predictor(Record):
     """Without one, the predictor gives the scores."""
 
     def scores(self, x: Matrix) -> Array:
-        return self.reduction.scores(features(self.steps, x))
+        """What the rule takes: the reduction, and then any covariates."""
+        x, p = features(self.steps, x), len(self.reduction.mean)
+        if x.shape[1] == p:
+            return self.reduction.scores(x)
+        return np.hstack([self.reduction.scores(x[:, :p]), x[:, p:]])
 
     def __call__(self, x: Matrix) -> Array:
         """The predicted targets, with NaN in a row that lacks a predictor."""
@@ -25,7 +30,7 @@ class Predictor(Record):
 
     def from_scores(self, scores: Array) -> Array:
         if self.rule is None:
-            return scores.copy()
+            return scores[:, : self.reduction.ndir].copy()
         gaps = np.isnan(scores)
         if not gaps.any():
             return self.rule(scores)
@@ -33,9 +38,13 @@ class Predictor(Record):
         return np.where(gaps.any(axis=1, keepdims=True), np.nan, values)
 
     def coefficients(self) -> Array:
-        """(1 + p) × targets: the intercept and slopes of a linear rule."""
-        rule, reduction = cast(LinearRule, self.rule), self.reduction
-        coefficients = np.empty((len(reduction.mean) + 1, len(rule.intercept)))
-        np.dot(reduction.directions, rule.slopes, out=coefficients[1:])
-        coefficients[0] = rule.intercept - reduction.mean @ coefficients[1:]
-        return coefficients
+        """The intercept and slopes of a linear rule, with a column for each target."""
+        rule, d = cast(LinearRule, self.rule), self.reduction.ndir
+        slopes = np.dot(self.reduction.directions, rule.slopes[:d])
+        return self.uncentred(np.vstack([rule.intercept, slopes, rule.slopes[d:]]))
+
+    def uncentred(self, coefficients: Array) -> Array:
+        """From those of the centred features, in place, the coefficients of the predictors."""
+        mean = self.reduction.mean
+        coefficients[0] -= mean @ coefficients[1 : 1 + len(mean)]
+        return reduce(lambda own, step: step.pull_back(own), self.steps[::-1], coefficients)

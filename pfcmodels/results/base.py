@@ -17,7 +17,7 @@ from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
 from ..io.archive import Saveable, save
 from ..numerics.checks import Unavailable, check_choice
-from ..numerics.linalg import weighted_mean
+from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..plots.canvas import plot
 from ..plots.reduction import draw_diagnostics, draw_loadings, draw_summary
@@ -25,7 +25,7 @@ from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit
 from ..selection.folds import Plan
-from .summary import Summary, listed
+from .summary import Summary, design_notes, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,6 +101,12 @@ class Results(Saveable, StatsmodelsResults):
         return self._by_direction(self._fit.reduction.directions)
 
     @property
+    def standardized_directions(self) -> pd.DataFrame:
+        """`directions` for predictors and scores of variance 1, which is free of units."""
+        spreads, of_scores = self._spreads()
+        return self.directions * (spreads[:, None] * reciprocal(of_scores))
+
+    @property
     def importance(self) -> pd.Series:
         """Each predictor's weight in the reduction, free of units; VIP for PLS.
 
@@ -149,16 +155,16 @@ class Results(Saveable, StatsmodelsResults):
             # Only the smooth link may read the predictors again.
             fitted = self._checked() if method == "smooth" else self._fitted
             with self.model.naming():
-                rules[method] = fit.estimator.rule(fitted, method)
+                rules[method] = fitted.rule(method)
         return Predictor(fit.steps, fit.reduction, rules[method])
 
-    def transform(self, data: Any = None) -> pd.DataFrame:
-        """The reduction.
+    def transform(self, data: Any = None, *, adjust: Any = None) -> pd.DataFrame:
+        """The reduction: of what the covariates leave of the predictors, if there are any.
 
         Parameters
         ----------
-        data : data frame, dict or array, optional
-            New rows. The default is the training rows.
+        data, adjust
+            As for `predict`.
 
         Returns
         -------
@@ -166,10 +172,10 @@ class Results(Saveable, StatsmodelsResults):
             A column for each direction.
         """
         predictor = Predictor(self._fit.steps, self._fit.reduction)
-        return self._apply(predictor, partial(as_table, self._axes), data)
+        return self._apply(predictor, partial(as_table, self._axes), data, adjust)
 
     def predict(
-        self, data: Any = None, method: str | None = None, *, exog: Any = None
+        self, data: Any = None, method: str | None = None, *, adjust: Any = None, exog: Any = None
     ) -> pd.Series:
         """Predict the response.
 
@@ -179,6 +185,8 @@ class Results(Saveable, StatsmodelsResults):
             New rows, whose columns are matched by name. The default is the training rows.
         method : {"linear", "inverse", "smooth"}, optional
             One of `methods`. The default is `self.method`.
+        adjust : array-like, optional
+            The new rows' covariates, if `data` does not hold them by name.
         exog : optional
             statsmodels' name for `data`.
 
@@ -188,14 +196,16 @@ class Results(Saveable, StatsmodelsResults):
             Numbers or class labels, with NaN in a row that lacks a predictor.
         """
         label = partial(_as_response, self._response, self.classes)
-        return self._apply(self.predictor(method), label, exog if data is None else data)
+        return self._apply(self.predictor(method), label, exog if data is None else data, adjust)
 
-    def predict_proba(self, data: Any = None, method: str | None = None) -> pd.DataFrame:
+    def predict_proba(
+        self, data: Any = None, method: str | None = None, *, adjust: Any = None
+    ) -> pd.DataFrame:
         """The probability of each class.
 
         Parameters
         ----------
-        data, method
+        data, method, adjust
             As for `predict`. The linear rule gives no probabilities.
 
         Returns
@@ -210,7 +220,7 @@ class Results(Saveable, StatsmodelsResults):
             )
         if (method or self.method) == "linear":
             raise ValueError('The linear rule gives no probabilities. Use method="inverse".')
-        return self._apply(self.predictor(method), partial(as_table, self.classes), data)
+        return self._apply(self.predictor(method), partial(as_table, self.classes), data, adjust)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -323,7 +333,10 @@ class Results(Saveable, StatsmodelsResults):
 
     @cached_property
     def _fitted(self) -> Fitted:
-        return Fitted(self._fit, self.model.data.prepared(self._fit.steps, False), self._plan)
+        data = self.model.data
+        return Fitted(
+            self._fit, data.prepared(self._fit.steps[len(data.steps) :], False), self._plan
+        )
 
     def _checked(self) -> Fitted:
         """The fit beside its rows, for work that reads the predictors again."""
@@ -341,7 +354,21 @@ class Results(Saveable, StatsmodelsResults):
         return pd.DataFrame(values, self._schema.names, self._axes, copy=True)
 
     def _values(self) -> Array:
-        return self.predictor().from_scores(self._fitted.scores)
+        return self.predictor().from_scores(self._fitted.inputs)
+
+    def _spreads(self) -> tuple[Array, Array]:
+        """The standard deviations of the predictors and of the scores; NaN if not known."""
+        derived = self._derived
+        if derived.score_spreads is None and self.model.has_rows:
+            derived.spreads, derived.score_spreads = (
+                self._checked().spreads,
+                self._fitted.score_spreads,
+            )
+        unknown = np.full(1, np.nan)
+        return (
+            unknown if derived.spreads is None else derived.spreads,
+            unknown if derived.score_spreads is None else derived.score_spreads,
+        )
 
     def _score(self) -> float:
         """R², or the share of rows classified correctly."""
@@ -353,16 +380,20 @@ class Results(Saveable, StatsmodelsResults):
             derived.score = data.response.score(derived.training_error, data.y, data.weights)
         return derived.score
 
-    def _apply(self, predictor: Predictor, label: Callable[[Array, Any], Any], data: Any) -> Any:
+    def _apply(
+        self, predictor: Predictor, label: Callable[[Array, Any], Any], data: Any, adjust: Any
+    ) -> Any:
         if data is None:
             sample = self.model.sample
             if not isinstance(sample.x, DaskRows):
-                return label(predictor.from_scores(self._fitted.scores), sample.index)
+                return label(predictor.from_scores(self._fitted.inputs), sample.index)
             data = sample.x.source
-        function = partial(_labelled, self._schema, predictor, label)
+        function = partial(_labelled, self._schema, predictor, label, adjust)
         if is_dask(data):
             return lazily(
-                function, data, label(predictor.from_scores(np.empty((0, self.ndir))), None)
+                function,
+                data,
+                label(predictor(np.empty((0, len(self._schema.param_names) - 1))), None),
             )
         return function(data)
 
@@ -379,11 +410,13 @@ class Results(Saveable, StatsmodelsResults):
             right[f"CV {response.loss_name}"] = fit.tuning.error[fit.tuning.index]
         left = {name: value for name, value in left.items() if value is not None}
         summary.add_facts(fit.estimator.title, {"Response": schema.response, **left}, right)
+        summary.lead += design_notes(schema)
 
     def _learn_from_rows(self) -> None:
         """Compute all that should outlive the training rows."""
         self._score()
         self._derived.importance = self.importance.to_numpy()
+        self._spreads()
         for method in self.methods:
             with suppress(Unavailable):
                 self.predictor(method)
@@ -391,7 +424,7 @@ class Results(Saveable, StatsmodelsResults):
     def _without_rows(self) -> Self:
         if not self.model.has_rows:
             return self
-        reduction = self._fit.reduction.concealed(len(self.model.sample.y))
+        reduction = self._fit.reduction.concealed(self._fitted.data.distinct_rows)
         self._learn_from_rows()
         fit = replace(self._fit, reduction=reduction, held_out=None)
         rules = {
@@ -410,8 +443,10 @@ def checked_scores(schema: Schema, predictor: Predictor, x: Matrix) -> Array:
     return scores
 
 
-def _labelled(schema: Schema, predictor: Predictor, label: Callable[..., Any], data: Any) -> Any:
-    x, index = new_predictors(schema, data)
+def _labelled(
+    schema: Schema, predictor: Predictor, label: Callable[..., Any], adjust: Any, data: Any
+) -> Any:
+    x, index = new_predictors(schema, data, adjust)
     return label(predictor.from_scores(checked_scores(schema, predictor, x)), index)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, stdtrit
 
 from ..inference.bootstrap import Draws
 from ..numerics.checks import check_choice, check_number
@@ -46,10 +47,15 @@ class BootstrapResults:
         check_choice("which", which, self._estimates)
         estimate, draws = self._estimates[which], getattr(self._draws, which)
         alpha = check_number("alpha", alpha, 0, 1)
-        lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        tail, stretch = alpha / 2, 1.0
+        if count := self._draws.ngroups:
+            # Resamples of few groups vary too little, and their spread is itself uncertain.
+            stretch = np.sqrt(count / (count - 1))
+            tail = ndtr(stretch * stdtrit(count - 1, tail))
+        lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull")
         columns = {
             "estimate": estimate.to_numpy(),
-            "se": draws.std(axis=0, ddof=1),
+            "se": stretch * draws.std(axis=0, ddof=1),
             "lower": lower,
             "upper": upper,
         }

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from ..data.dataset import features
 from ..design import is_dask, new_predictors
 from ..fitting.estimator import Estimator, refit_and_predict
 from ..inference.intervals import ErrorSizes
@@ -24,6 +25,8 @@ from .base import Results, checked_scores
 from .intervals import Prediction, check_alpha
 from .summary import Summary
 
+_SHOWN_COVARIATES = 10
+
 
 class CoefficientResults(Results):
     @property
@@ -37,7 +40,12 @@ class CoefficientResults(Results):
     @property
     def bse(self) -> pd.Series | pd.DataFrame:
         """Standard errors of `params`; NaN, with a warning that says why, where none is valid."""
-        return self._by_parameter(self._errors_or_warn().params.copy())
+        return self._by_parameter(self._errors_of("params", self.params))
+
+    @property
+    def df_resid(self) -> float:
+        """The degrees of freedom of t and F tests; NaN where there are no standard errors."""
+        return self._errors().df
 
     @property
     def tvalues(self) -> pd.Series | pd.DataFrame:
@@ -47,8 +55,7 @@ class CoefficientResults(Results):
     @property
     def pvalues(self) -> pd.Series | pd.DataFrame:
         """Two-sided, from Student's t."""
-        errors = self._errors_or_warn()
-        return 2 * stdtr(errors.df, -(self.params / self._by_parameter(errors.params)).abs())
+        return 2 * stdtr(self.df_resid, -self.tvalues.abs())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`.
@@ -63,8 +70,7 @@ class CoefficientResults(Results):
         DataFrame
             The lower and upper limits, in columns 0 and 1.
         """
-        errors = self._errors_or_warn()
-        half = self._by_parameter(stdtrit(errors.df, 1 - check_alpha(alpha) / 2) * errors.params)
+        half = stdtrit(self.df_resid, 1 - check_alpha(alpha) / 2) * self.bse
         return pd.concat({0: self.params - half, 1: self.params + half}, axis=1)
 
     def cov_params(self) -> pd.DataFrame:
@@ -75,13 +81,11 @@ class CoefficientResults(Results):
         DataFrame
         """
         self._response.require_numbers("cov_params")
-        covariance, names = self._covariance().copy(), self._schema.param_names
-        covariance[0] -= self._fit.reduction.mean @ covariance[1:]
-        covariance[:, 0] -= covariance[:, 1:] @ self._fit.reduction.mean
-        return pd.DataFrame(covariance, names, names)
+        uncentred, names = self.predictor("linear").uncentred, self._schema.param_names
+        return pd.DataFrame(uncentred(uncentred(self._covariance().copy()).T), names, names)
 
     def get_prediction(
-        self, data: Any = None, method: str | None = None, *, exog: Any = None
+        self, data: Any = None, method: str | None = None, *, adjust: Any = None, exog: Any = None
     ) -> Prediction:
         """Predictions with intervals, for a numeric response.
 
@@ -90,7 +94,7 @@ class CoefficientResults(Results):
 
         Parameters
         ----------
-        data, method, exog
+        data, method, adjust, exog
             As for `predict`.
 
         Returns
@@ -110,11 +114,11 @@ class CoefficientResults(Results):
             self.model.require_unchanged()
             x, index = self.model.sample.x, self.model.sample.index
         else:
-            x, index = new_predictors(self._schema, data)
+            x, index = new_predictors(self._schema, data, adjust)
         mean = predictor.from_scores(checked_scores(self._schema, predictor, x))[:, 0]
         sizes, se, df = self._derived.intervals[method], np.full(len(mean), np.nan), np.nan
         if sizes.mean_variance is not None:
-            se, df = np.sqrt(self._mean_variances(x)), self._errors_or_warn().df
+            se, df = np.sqrt(self._mean_variances(x)), self.df_resid
         return Prediction(
             pd.Series(mean, index, name="mean"), pd.Series(se, index, name="mean_se"), df, sizes
         )
@@ -124,33 +128,38 @@ class CoefficientResults(Results):
             return pd.Series(values[:, 0], self._schema.param_names, copy=False)
         return pd.DataFrame(values, self._schema.param_names, self.classes)
 
-    def _errors(self) -> StandardErrors | str:
-        """The standard errors, or why there are none."""
+    def _errors(self) -> StandardErrors:
         if self._derived.errors is None:
-            fitted = self._checked()
-            try:
-                self._derived.errors = fitted.standard_errors()
-            except Unavailable as reason:
-                self._derived.errors = f"No standard errors: {reason}."
+            self._derived.errors = self._checked().standard_errors()
         return self._derived.errors
 
-    def _errors_or_warn(self) -> StandardErrors:
-        if isinstance(errors := self._errors(), str):
-            warnings.warn(errors, stacklevel=3)
-            return StandardErrors(self.predictor("linear").coefficients() * np.nan, np.nan)
-        return errors
+    def _errors_of(self, name: str, estimates: pd.Series | pd.DataFrame) -> Array:
+        """One kind of standard errors; or NaN, with a warning that says why."""
+        if (errors := getattr(self._errors(), name)) is not None:
+            return errors.copy()
+        reason = self._errors().reason or "this fit has none for that estimate"
+        warnings.warn(f"No standard errors: {reason}.", stacklevel=3)
+        return np.full(
+            (len(estimates), estimates.size // len(estimates) if estimates.size else 0), np.nan
+        )
+
+    def _note_errors(self, summary: Summary, of: str = "") -> None:
+        if reason := self._errors().reason:
+            summary.notes.append(f"No standard errors{of}: {reason}.")
 
     def _covariance(self) -> Array:
         """Of the prediction at μ̂ and the slopes."""
-        if isinstance(errors := self._errors(), str):
-            raise Unavailable(errors)
+        if reason := self._errors().reason:
+            raise Unavailable(f"No standard errors: {reason}.")
         if self._derived.covariance is None:
             self._derived.covariance = self._fit.estimator.covariance(self._checked())
         return self._derived.covariance
 
     def _mean_variances(self, x: Matrix) -> Array:
         covariance, variances = self._covariance(), np.empty(x.shape[0])
-        for rows, block in centred_blocks(x, self._fit.reduction.mean):
+        mean = self._fit.reduction.mean
+        centre = np.pad(mean, (0, len(covariance) - 1 - len(mean)))
+        for rows, block in centred_blocks(features(self._fit.steps, x), centre):
             through = block @ covariance[1:, 1:] + 2 * covariance[0, 1:]
             variances[rows] = covariance[0, 0] + (through * block).sum(axis=1)
         return variances
@@ -173,10 +182,12 @@ class CoefficientResults(Results):
                 failures += failed
                 continue
             mean_variance = None
-            if method == "linear" and not isinstance(self._errors(), str):
-                mean_variance = float(weighted_mean(self._mean_variances(data.x), data.weights))
+            if method == "linear" and not self._errors().reason:
+                mean_variance = float(
+                    weighted_mean(self._mean_variances(self.model.sample.x), data.weights)
+                )
             errors = data.y[rows] - np.concatenate(pieces)[:, 0]
-            known[method] = ErrorSizes.observed(errors, data.frequencies[rows], mean_variance)
+            known[method] = ErrorSizes.observed(errors, data.responses(rows), mean_variance)
         return failures
 
     def _learn_from_rows(self) -> None:
@@ -187,13 +198,15 @@ class CoefficientResults(Results):
             self._learn_intervals(list(self._derived.rules))
             self._covariance()
 
-    def _add_coefficients(self, summary: Summary, title: str) -> None:
-        rows, alpha = np.append(0, summary.shown + 1), summary.alpha
+    def _add_coefficients(
+        self, summary: Summary, title: str, with_importance: bool = False
+    ) -> None:
+        names, errors, alpha = self._schema.param_names, self._errors(), summary.alpha
+        covariates = np.arange(1 + self._schema.width, len(names))[:_SHOWN_COVARIATES]
+        rows = np.concatenate([[0], summary.shown + 1, covariates])
         coefficients = self.predictor("linear").coefficients()[rows, 0]
         columns: dict[str, Any] = {"coef": coefficients}
-        if isinstance(errors := self._errors(), str):
-            summary.notes.append(errors)
-        else:
+        if errors.params is not None:
             se = errors.params[rows, 0]
             half, t = (
                 stdtrit(errors.df, 1 - alpha / 2) * se,
@@ -206,8 +219,18 @@ class CoefficientResults(Results):
                 f"[{alpha / 2:g}": coefficients - half,
                 f"{1 - alpha / 2:g}]": coefficients + half,
             }
-        body = list(zip(self._schema.param_names[rows], *columns.values(), strict=True))
+        if with_importance:
+            shown = summary.importance[summary.shown]
+            columns["importance"] = np.pad(shown, (1, len(covariates)), constant_values=np.nan)
+            self._note_errors(summary)
+        body = list(zip(names[rows], *columns.values(), strict=True))
         summary.add_rows(title + summary.suffix, list(columns), body)
+        if len(covariates) < (count := len(self._schema.covariate_names)):
+            summary.notes.append(f"{len(covariates)} of the {count} covariates are shown.")
+        if errors.params is not None and "groups" in self._schema.row_options:
+            summary.notes.append(
+                f"Standard errors are clustered (CR3), with t on {errors.df:.0f} df."
+            )
 
 
 def _fixed(values: Array, places: int) -> list[str]:

@@ -62,6 +62,7 @@ class GPFCResults(BasisResults, tag="results.gpfc"):
             self._add_beta(summary)
             columns = self._columns("Gamma", fit.gamma) | self._columns("direction", fit.directions)
             summary.add_by_predictor("Loadings (Gamma) and the reduction's directions", columns)
+            self._note_errors(summary)
         if len(self.separated):
             summary.notes.append(
                 f"The response separates {listed(self.separated)}. A weak normal prior keeps those "

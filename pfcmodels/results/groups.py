@@ -1,13 +1,15 @@
 """Results of LAD and CORE."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from ..fitting.groups import CORE, GroupFit, group_rule
+from ..fitting.groups import CORE, GroupFit
 from ..inference.ladder import Ladder, Simulation
-from ..prediction.predictor import Predictor
+from ..prediction.rules import InverseRule
 from .base import as_table
 from .likelihood import LikelihoodResults
 from .summary import Summary, listed
@@ -40,12 +42,14 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
         pairs = zip(self._groups, fit.groups.roots @ fit.directions[fit.varies], strict=True)
         return {label: pd.DataFrame(own.T @ own, self._axes, self._axes) for label, own in pairs}
 
-    def predict_proba(self, data: Any = None, method: str | None = None) -> pd.DataFrame:
+    def predict_proba(
+        self, data: Any = None, method: str | None = None, *, adjust: Any = None
+    ) -> pd.DataFrame:
         """The probability of each class or, for a numeric response, of each slice.
 
         Parameters
         ----------
-        data, method
+        data, method, adjust
             As for `predict`.
 
         Returns
@@ -54,9 +58,11 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
             A column for each group.
         """
         if method not in (None, "inverse"):
-            return super().predict_proba(data, method)
-        predictor = Predictor(self._fit.steps, self._reduction, group_rule(self._reduction))
-        return self._apply(predictor, partial(as_table, self._groups), data)
+            return super().predict_proba(data, method, adjust=adjust)
+        predictor = self.predictor("inverse")
+        rule = replace(cast(InverseRule, predictor.rule), values=np.eye(len(self._groups)))
+        predictor = replace(predictor, rule=rule)
+        return self._apply(predictor, partial(as_table, self._groups), data, adjust)
 
     def dimension_test(  # type: ignore[override]
         self, method: str = "calibrated", max_ndir: int | None = None
@@ -88,5 +94,6 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
             self._add_strengths(summary, "Strength of each direction", {})
             columns = self._columns("direction", self._reduction.directions)
             summary.add_by_predictor("The reduction's directions", columns)
+            self._note_errors(summary)
         sizes = [f"{label} ({count:g})" for label, count in self.counts.items()]
         summary.notes.append(f"Group sizes: {listed(sizes)}.")

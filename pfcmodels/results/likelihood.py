@@ -16,8 +16,8 @@ from ..plots.reduction import draw_inverse_response
 from ..plots.tuning import draw_dimension
 from ..prediction.reductions import LikelihoodFit
 from .bootstrap import BootstrapResults
-from .coefficients import CoefficientResults
 from .summary import Summary
+from .wald import WaldResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _SHOWN_BETAS = 5
 """More columns would not fit the summary's width."""
 
 
-class LikelihoodResults(CoefficientResults):
+class LikelihoodResults(WaldResults):
     @property
     def _reduction(self) -> LikelihoodFit:
         return cast(LikelihoodFit, self._fit.reduction)

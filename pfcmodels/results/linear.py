@@ -7,19 +7,18 @@ import pandas as pd
 
 from ..fitting.linear.base import PathFit
 from ..numerics.covariance import maximum
-from ..numerics.record import Array
 from ..plots.canvas import plot
 from ..plots.tuning import draw_path
 from ..prediction.rules import LinearRule
-from .coefficients import CoefficientResults
 from .summary import Summary
+from .wald import WaldResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class OLSResults(CoefficientResults, tag="results.ols"):
+class OLSResults(WaldResults, tag="results.ols"):
     """A fitted `OLSModel`, with the classical standard errors and intervals of statsmodels."""
 
     converged = True
@@ -27,12 +26,14 @@ class OLSResults(CoefficientResults, tag="results.ols"):
     @property
     def nparams(self) -> int:
         """The coefficients. As in statsmodels, AIC and BIC do not count the error variance."""
-        return int(self._fit.reduction.varies.sum()) + 1
+        rule = cast(LinearRule, self.predictor().rule)
+        return int(self._fit.reduction.varies.sum()) + 1 + len(rule.slopes) - self.ndir
 
     @property
     def df_resid(self) -> float:
-        """The residual degrees of freedom."""
-        return self.nobs - self.nparams
+        """Of the t and F tests: n less `nparams`, and fewer with weights or groups."""
+        is_plain = not self._schema.row_options.keys() - {"freq_weights"}
+        return self.nobs - self.nparams if is_plain else super().df_resid
 
     @property
     def ssr(self) -> float:
@@ -43,7 +44,7 @@ class OLSResults(CoefficientResults, tag="results.ols"):
     @property
     def scale(self) -> float:
         """The unbiased estimate of the error variance."""
-        return self.ssr / self.df_resid if self.df_resid > 0 else np.nan
+        return self.ssr / (self.nobs - self.nparams) if self.nobs > self.nparams else np.nan
 
     @property
     def llf(self) -> float:
@@ -64,10 +65,10 @@ class OLSResults(CoefficientResults, tag="results.ols"):
         self._add_header(
             summary, {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}, {}
         )
-        self._add_coefficients(summary, "Coefficients")
+        self._add_coefficients(summary, "Coefficients", with_importance=True)
 
 
-class PathResults(CoefficientResults):
+class PathResults(WaldResults):
     _parameter: ClassVar[str]
 
     @property
@@ -77,31 +78,22 @@ class PathResults(CoefficientResults):
     @property
     def path(self) -> pd.DataFrame:
         """`params` at every value of the tuned parameter, one row each."""
-        fit, level = self._reduction, cast(LinearRule, self.predictor().rule).intercept
-        values = np.vstack([level - fit.mean @ fit.path, fit.path]).T
-        return pd.DataFrame(
-            values, pd.Index(fit.grid, name=self._parameter), self._schema.param_names
-        )
+        fit, predictor = self._reduction, self.predictor()
+        rule, across = cast(LinearRule, predictor.rule), np.ones(len(fit.grid))
+        values = np.vstack([rule.intercept * across, fit.path, rule.slopes[self.ndir :] * across])
+        index = pd.Index(fit.grid, name=self._parameter)
+        return pd.DataFrame(predictor.uncentred(values).T, index, self._schema.param_names)
 
     @plot
     def plot_path(self, ax: "Axes | None" = None) -> "Figure":
         """Each slope, per standard deviation of its predictor, along the tuned parameter."""
-        fit, standardised = self._reduction, self.path[self._schema.names] * self._spreads()
+        fit, standardised = self._reduction, self.path[self._schema.names] * self._spreads()[0]
         return draw_path(standardised, fit.grid[fit.chosen], "slope per standard deviation", ax)
-
-    def _spreads(self) -> Array:
-        if self._derived.spreads is None:
-            self._derived.spreads = self._checked().spreads
-        return self._derived.spreads
-
-    def _learn_from_rows(self) -> None:
-        super()._learn_from_rows()
-        self._spreads()
 
     def _summarise(self, summary: Summary, first: dict[str, Any], last: dict[str, Any]) -> None:
         how = {"Chosen by": f"CV ({self._fit.tuning.rule})" if self._fit.tuning else "given"}
         self._add_header(summary, first | how | self._fit.estimator.facts() | last, {})
-        self._add_coefficients(summary, "Coefficients")
+        self._add_coefficients(summary, "Coefficients", with_importance=True)
 
 
 class PenalisedResults(PathResults, tag="results.penalised"):

@@ -1,5 +1,6 @@
 """Results of principal fitted components."""
 
+import re
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..fitting.derived import DataRemovedError
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.isotropic import Isotropic
+from ..fitting.pfc.suited import stated
 from ..fitting.pfc.threshold import Thresholded, loading_sizes
 from ..inference.standard_errors import StandardErrors
 from ..numerics.linalg import unit_columns
@@ -143,6 +145,9 @@ class PFCResults(PFCInference, tag="results.pfc"):
         }
         if selection is not None:
             measures[f"CV {self._response.loss_name}"] = selection.error[selection.chosen]
+        if reason := self._fit.reason:
+            reason = re.sub(r"\{(\d+)\}", lambda own: repr(self._schema.names[int(own[1])]), reason)
+            summary.lead = (f"Delta was chosen to be {self.structure}: {reason}.",)
         self._add_header(summary, facts, measures)
         if self.ndir:
             self._add_estimates(summary)
@@ -157,32 +162,61 @@ class PFCResults(PFCInference, tag="results.pfc"):
                 f"Chosen from {len(selection.error)} candidates (see `selection`), so the CV "
                 "error is a little optimistic; compare() measures it fairly."
             )
-        elif (pvalue := self._misfit()) < _STRUCTURE_LEVEL:
-            size = "< 0.001" if pvalue < 0.001 else f"= {pvalue:.3f}"
-            wider = "unstructured" if 5 * fit.varies.sum() < self.nobs else "shrunk"
+        elif not self._fit.reason and (pvalue := self._misfit()) < _STRUCTURE_LEVEL:
             summary.notes.append(
-                f"The data reject the {self.structure} structure (p {size}). "
-                f'Try structure="{wider}", or fit_auto().'
+                f"The data reject the {self.structure} structure ({stated(pvalue)}). "
+                'Try fit() with structure="auto", or fit_auto().'
             )
 
     def _add_estimates(self, summary: Summary) -> None:
-        fit, found = self._reduction, self._errors()
-        errors = StandardErrors(np.empty(0), np.nan) if isinstance(found, str) else found
+        fit, errors = self._reduction, self._errors()
         self._add_beta(summary, errors.beta)
         columns = self._columns("Gamma", fit.gamma, errors.gamma)
+        if (
+            self.ndir == 1 == len(self._fit.basis_names)
+            and len(columns) == 1
+            and errors.gamma_beta is not None
+        ):
+            columns |= self._columns("Gamma*beta", self.gamma_beta.to_numpy(), errors.gamma_beta)
         title = "Loadings (Gamma), here also the directions"
         if self.structure != Isotropic.name:
-            columns |= self._columns("direction", fit.directions, errors.directions)
-            title = "Loadings (Gamma) and the reduction's directions"
+            directions, title = (
+                self.standardized_directions,
+                "Loadings (Gamma) and standardized directions",
+            )
+            if directions.isna().all(axis=None):
+                directions, title = self.directions, "Loadings (Gamma) and directions"
+            columns |= self._columns("direction", directions.to_numpy(), errors.standardized)
         if self.prob_active is not None:
-            columns["P(active)"] = fit.kept.round(3)
+            columns["P(active)"] = self.prob_active.to_numpy().round(3)
         summary.add_by_predictor(title, columns)
         if self.classes is None:
             self._add_coefficients(summary, "Linear prediction from the reduction")
-        elif isinstance(found, str):
-            summary.notes.append(found)
+            if self.method != "linear":
+                summary.notes.append(
+                    f"predict() and R-squared use the {self.method} rule. The coefficients are "
+                    'those of another rule, method="linear".'
+                )
+        self._describe_errors(summary, errors)
+
+    def _describe_errors(self, summary: Summary, errors: StandardErrors) -> None:
+        has_some = errors.gamma is not None or errors.gamma_beta is not None
+        self._note_errors(summary, " for the directions or the coefficients" * has_some)
+        if not has_some:
+            return
+        note = "Standard errors are robust: they do not rely on the structure."
         if errors.gamma is not None:
-            note = "Standard errors are robust: they do not rely on the assumed structure."
             for name in self._axes[np.isnan(errors.gamma).all(axis=0)][:1]:
                 note += f" The loadings of {name} are mostly noise, and have none."
-            summary.notes.append(note)
+        elif len(self._fit.basis_names) == 1:
+            note += " Gamma has none, but Gamma*beta has them at any p."
+        if len(self._fit.basis_names) > 2 or self.ndir > 1:
+            names = {
+                "gamma": "gamma_se",
+                "beta": "beta_se",
+                "standardized": "standardized_directions_se",
+                "gamma_beta": "gamma_beta_se",
+            }
+            held = (name for key, name in names.items() if getattr(errors, key) is not None)
+            note += f" Those that the tables have no room for are in {', '.join(held)}."
+        summary.notes.append(note)

@@ -16,7 +16,6 @@ from ..inference.predictors import marginal_f_tests
 from ..inference.references import chi_square
 from ..inference.structure import Test, structure_tests
 from ..numerics.checks import check_number
-from ..numerics.record import Array
 from .likelihood import BasisResults, read_simulation
 
 
@@ -29,17 +28,37 @@ class PFCInference(BasisResults):
     @property
     def gamma_se(self) -> pd.DataFrame:
         """Standard errors of `gamma`; NaN for a direction that is mostly noise."""
-        return _like(self.gamma, self._errors_or_warn().gamma)
+        return self.gamma * 0 + self._errors_of("gamma", self.gamma)
 
     @property
     def directions_se(self) -> pd.DataFrame:
-        """Standard errors of `directions`."""
-        return _like(self.directions, self._errors_or_warn().directions)
+        """Standard errors of `directions`, as unit vectors in the data's units.
+
+        Their length depends on those units. To judge a predictor, use `standardized_directions_se`.
+        """
+        return self.directions * 0 + self._errors_of("directions", self.directions)
 
     @property
     def beta_se(self) -> pd.DataFrame:
         """Standard errors of `beta`."""
-        return _like(self.beta, self._errors_or_warn().beta)
+        return self.beta * 0 + self._errors_of("beta", self.beta)
+
+    @property
+    def standardized_directions_se(self) -> pd.DataFrame:
+        """Standard errors of `standardized_directions`."""
+        estimates = self.standardized_directions
+        return estimates * 0 + self._errors_of("standardized", estimates)
+
+    @property
+    def gamma_beta(self) -> pd.DataFrame:
+        """Γ̂β̂: each predictor's slopes on the basis. At d = r it does not depend on Δ."""
+        return self.gamma @ self.beta
+
+    @property
+    def gamma_beta_se(self) -> pd.DataFrame:
+        """Standard errors of `gamma_beta` at d = r, which hold for any Δ and any p."""
+        estimates = self.gamma_beta
+        return estimates * 0 + self._errors_of("gamma_beta", estimates)
 
     def structure_test(self, method: str = "calibrated") -> pd.DataFrame:
         """Test an isotropic and a diagonal Δ against wider forms.
@@ -135,7 +154,3 @@ def _likelihood_ratios(data: Data, ndir: int) -> dict[tuple[str, str], Test]:
         df = (fits[wider].nparams or 0) - (fits[null].nparams or 0)
         tests[null, wider] = Test(statistic, df, chi_square(statistic, df))
     return tests
-
-
-def _like(estimates: pd.DataFrame, errors: Array | None) -> pd.DataFrame:
-    return estimates * 0 + (np.nan if errors is None else errors)

@@ -3,19 +3,21 @@
 import html
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary import Summary as StatsmodelsSummary
 from statsmodels.iolib.table import SimpleTable
 
+from ..design import Schema
 from ..numerics.checks import check_count, check_number
 from ..numerics.record import Array
 
+T = TypeVar("T")
 _WIDTH = 78
 
 _FORMULA = re.compile(r"^(?=\s*[-+=@])(?![-+]?([\d.]+(e[-+]?\d+)?|inf)\]?$)")
@@ -139,6 +141,9 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 class Report(StatsmodelsSummary):
     """Titled tables and notes, in which every cell and note is text."""
 
+    lead: tuple[str, ...] = ()
+    """Notes that follow the first table."""
+
     def __init__(self) -> None:
         super().__init__()
         self._sections: list[_Section] = []
@@ -163,30 +168,28 @@ class Report(StatsmodelsSummary):
         """Add notes below the tables."""
         self.notes += etext
 
+    def _parts(self, table: Callable[[_Section], T], note: Callable[[str], T]) -> list[T]:
+        first, *rest = map(table, self._sections)
+        return [first, *map(note, self.lead), *rest, *map(note, self.notes)]
+
     def as_text(self) -> str:
         natural = (len(line) for own in self._sections for line in own.as_text(0).splitlines())
         width = max(_WIDTH, *natural)
-        notes = [
-            textwrap.fill(
-                note, width, initial_indent="* ", subsequent_indent="  ", break_on_hyphens=False
-            )
-            for note in self.notes
-        ]
-        return "\n".join([*(section.as_text(width) for section in self._sections), *notes])
+        indents: dict[str, Any] = {"initial_indent": "* ", "subsequent_indent": "  "}
+        wrapper = textwrap.TextWrapper(width, break_on_hyphens=False, **indents)
+        return "\n".join(self._parts(lambda own: own.as_text(width), wrapper.fill))
 
     def as_html(self) -> str:
-        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        parts = self._parts(_Section.as_html, lambda note: f"<p>{html.escape(note)}</p>")
         # The classes stop notebooks from reading a pair of dollar signs as mathematics.
-        parts = [*(section.as_html() for section in self._sections), *notes]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
     def as_latex(self) -> str:
-        notes = [rf"\noindent {latex(note)}" for note in self.notes]
-        return "\n\n".join([*(section.as_latex() for section in self._sections), *notes])
+        return "\n\n".join(self._parts(_Section.as_latex, lambda note: rf"\noindent {latex(note)}"))
 
     def as_csv(self) -> str:
-        rows = [line for own in self._sections for line in ([own.title], *own.lines)]
-        return _csv([*rows, *([note] for note in self.notes)])
+        parts: list[Any] = self._parts(lambda own: [[own.title], *own.lines], lambda note: [[note]])
+        return _csv([row for part in parts for row in part])
 
 
 class Summary(Report):
@@ -199,11 +202,27 @@ class Summary(Report):
         self.shown = np.arange(p) if top == p else np.argsort(-importance, kind="stable")[:top]
         """The positions of the predictors that the tables show."""
         self.suffix = "" if top == p else f": the {top} largest of {p:,}"
-        self._names = names[self.shown]
+        self._names, self.importance = names[self.shown], importance
 
     def add_by_predictor(self, title: str, columns: dict[str, Array]) -> None:
+        columns = columns | {"importance": self.importance}
         rows = zip(self._names, *(values[self.shown] for values in columns.values()), strict=True)
         self.add_rows(title + self.suffix, list(columns), list(rows))
+
+
+def design_notes(schema: Schema) -> tuple[str, ...]:
+    """What the summary says of weights, groups and covariates."""
+    kinds = {
+        "weights": "Rows have sampling weights{}",
+        "freq_weights": "Rows are counted by frequency weights{}",
+        "groups": "Rows are independent only between groups{}",
+    }
+    notes = [
+        kinds[name].format(f" ({own})" if own else "") for name, own in schema.row_options.items()
+    ]
+    if schema.covariates:
+        notes.append(f"Adjusted for {listed(list(dict.fromkeys(schema.covariates.terms())))}")
+    return (". ".join(notes) + ".",) if notes else ()
 
 
 def listed(names: Sequence[Any]) -> str:

@@ -103,6 +103,9 @@ class Folds(Record):
 
 DEFAULT_FOLDS = 10
 
+_MAX_SCORED = 10_000
+"""Held-out rows beyond this many add cost and next to no information."""
+
 
 class Plan(Record):
     """How to cross-validate, as the user asked."""
@@ -122,3 +125,11 @@ class Plan(Record):
         if not 3 <= usable.sum() <= 50:
             return replace(self, cv=DEFAULT_FOLDS, seed=0)
         return replace(self, cv=Folds(train[:, usable], test[:, usable]))
+
+
+def scored_rows(data: Data, folds: Folds) -> Array:
+    """The held-out rows whose predictions are gathered, for links to be learned from."""
+    tested = np.flatnonzero(folds.test.any(axis=1))
+    if len(tested) <= _MAX_SCORED:
+        return tested
+    return tested[data.responses(tested).spaced_rows(_MAX_SCORED)]

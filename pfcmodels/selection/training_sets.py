@@ -1,24 +1,28 @@
 """Training sets in a compact form that serves wide and tall data alike."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from typing import Any, cast
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.blocks import gather, varying
+from ..data.dataset import Data, features
+from ..numerics.blocks import dense, gather, varying
 from ..numerics.checks import require_memory
 from ..numerics.linalg import (
     column_squares,
     reciprocal,
     safe_cholesky,
     solve_upper,
+    weighted_cross,
     weighted_mean,
     whitener,
 )
+from ..numerics.moments import Detail, moments
 from ..numerics.record import Array
-from .folds import Folds
+from .fold_moments import fold_moments
+from .folds import Folds, scored_rows
 
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -40,6 +44,8 @@ class Training:
     """The training mean less the mean of all rows."""
     products: tuple[Array, Array] | None = None
     """Cov(x) and Cov(x, f), where they are at hand and accurate."""
+    baseline: Array | float = 0.0
+    """What the covariates add to the held-out rows' predictions of f."""
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -89,13 +95,53 @@ def centred_matrix(data: Data) -> Array:
 
 def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
     """All the rows first, then each fold's training set. `f` holds the columns to predict."""
-    if folds is not None and folds.is_partition and len(f) >= 2 * data.x.shape[1]:
+    is_tall = len(f) >= 2 * data.x.shape[1]
+    if is_tall and not data.in_memory:
+        yield from _from_moments(f, data, folds)
+    elif is_tall and folds is not None and folds.is_partition and not data.steps:
         yield from _from_grams(f, data, folds)
-        return
-    x = centred_matrix(data)
-    yield _from_rows(x, f, data, np.arange(len(x)), _NO_ROWS)
-    for train, test in folds or ():
-        yield _from_rows(x, f, data, train, test)
+    else:
+        x = centred_matrix(data)
+        yield _from_rows(x, f, data, np.arange(len(x)), _NO_ROWS)
+        for train, test in folds or ():
+            yield (
+                _from_steps(f, data, train, test)
+                if data.steps
+                else _from_rows(x, f, data, train, test)
+            )
+
+
+def split_off(rows: Array, training: Data, f: Array) -> tuple[Array, Any]:
+    """The features of these rows, and what their covariates predict of the training set's f."""
+    x, covariates = np.split(rows, [training.x.shape[1]], axis=1)
+    if training.covariates is None:
+        return x, np.zeros((len(x), f.shape[1]))
+    return x, covariates @ weighted_cross(training.covariates, f, training.weights)
+
+
+def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
+    raw = cast(Data, data.source)
+    training = raw.take(train).prepared(data.steps)
+    x, baseline = split_off(dense(features(training.steps, raw.x)), training, f[train])
+    own = _from_rows(x - training.moments().mean, f - baseline, data, train, test)
+    return replace(own, baseline=baseline[test])
+
+
+def _from_moments(f: Array, data: Data, folds: Folds | None) -> Iterator[Training]:
+    """For partitions, of which only the held-out rows that are scored come to this process."""
+    sets = (
+        fold_moments(replace(data, f=f), folds, Detail.ROOT, True)
+        if folds
+        else [moments(data.x, f, data.weights, Detail.ROOT)]
+    )
+    scored = scored_rows(data, folds) if folds else _NO_ROWS
+    rows = gather(data.x, scored) - sets[0].mean if folds else np.empty((0, data.x.shape[1]))
+    for m, test in zip(sets, [_NO_ROWS, *(folds.tests if folds else [])], strict=False):
+        x, held = m.spread / np.sqrt(m.n), np.isin(scored, test)
+        scale = reciprocal(np.sqrt(m.variances))
+        columns = np.linalg.lstsq((x * scale).T, (m.cross * scale).T / m.n, rcond=1e-12)[0]
+        own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, scored[held], rows[held])
+        yield Training(partial(tuple, (x, columns)), *own, m.mean - sets[0].mean)
 
 
 def whole_training(data: Data, f: Array) -> Training:

@@ -2,26 +2,23 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from ..data.dataset import Data, features
-from ..numerics.blocks import over_parts, project, take_rows
-from ..numerics.moments import Detail, Moments, merge, part_moments
+from ..numerics.blocks import project
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import map_threads
 from ..prediction.reductions import PFCFit
 from ..prediction.rules import basis_predictor
 from .curves import Tuning
-from .folds import Folds, Plan
-from .training_sets import Training, trainings
+from .folds import Folds, Plan, scored_rows
+from .training_sets import Training, split_off, trainings
 
 T = TypeVar("T")
-_MAX_SCORED = 10_000
-"""Held-out rows beyond this many add cost and next to no information."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Fold:
     """With its feature steps learned from these rows alone."""
     plan: Plan
     """For any tuning inside them."""
+    train: Array
     test: Array
     x: Matrix
     """The held-out predictors, before any step."""
@@ -56,7 +54,7 @@ class CrossValidation:
         train, test = np.flatnonzero(self.folds.train[:, k]), self.folds.tests[k]
         raw = self.data.source or self.data
         training = raw.take(train).prepared(self.data.steps)
-        return Fold(training, self.plan.within(train), test, raw.x[test])
+        return Fold(training, self.plan.within(train), train, test, raw.x[test])
 
     def map(self, function: Callable[[Fold], T]) -> list[T]:
         """`function` of each fold, in threads."""
@@ -69,19 +67,13 @@ class CrossValidation:
         sets = islice(trainings(self.data, f, self.folds), not whole, None)
         return map_threads(function, sets, self.plan.n_jobs, self.data.size)
 
-    def moments(self, detail: Detail) -> list[Moments]:
-        """Each fold's training moments; from one pass over x when the folds are a partition."""
-        data, folds = self.data, self.folds
-        masks = folds.test if folds.is_partition else folds.train
-        parts = over_parts(data.x, partial(_masked, detail=detail), data.f, data.weights, masks)
-        merged = [merge([m for m in fold if m is not None]) for fold in zip(*parts, strict=True)]
-        if not folds.is_partition:
-            return merged
-        return [merge(merged[:k] + merged[k + 1 :]) for k in range(len(folds))]
+    def loss(self, predicted: Array, test: Array, whole: bool = False) -> Array:
+        """Mean squared error (the Brier score, for classes) of … × rows × targets predictions.
 
-    def loss(self, predicted: Array, test: Array) -> Array:
-        """Mean squared error (the Brier score, for classes) of … × rows × targets predictions."""
-        errors, weights = predicted - self.data.targets[test], self.data.frequencies[test]
+        With `whole`, they include the covariates' part, as a predictor's do.
+        """
+        data = (self.data.source or self.data) if whole else self.data
+        errors, weights = predicted - data.targets[test], data.frequencies[test]
         squares = np.square(errors, out=errors).reshape(*errors.shape[:-2], -1)
         return squares @ np.repeat(weights, errors.shape[-1]) / weights.sum()
 
@@ -99,11 +91,7 @@ class CrossValidation:
 
     @cached_property
     def scored(self) -> Array:
-        """The held-out rows whose predictions are gathered, for links to be learned from."""
-        tested = np.flatnonzero(self.folds.test.any(axis=1))
-        if len(tested) <= _MAX_SCORED:
-            return tested
-        return tested[self.data.responses(tested).spaced_rows(_MAX_SCORED)]
+        return scored_rows(self.data, self.folds)
 
     @cached_property
     def responses(self) -> Data:
@@ -126,22 +114,14 @@ class CrossValidation:
 
     def predict_basis(self, fit: Callable[[Data], Sequence[PFCFit]]) -> list[Array]:
         """Held-out predictions of f by each of the fits that `fit` makes of a training set."""
-        mean = self.data.moments().mean
 
         def predict(fold: Fold) -> list[Array]:
             training, x = fold.training, fold.x[np.isin(fold.test, self.scored)]
-            x = features(training.steps, x)
+            mean, baseline = self.data.moments().mean, 0.0
+            if training.steps:
+                mean, x = training.moments().mean, features(training.steps, x)
+                x, baseline = split_off(x, training, self.data.f[fold.train])
             maps = [own.directions @ basis_predictor(own, training) for own in fit(training)]
-            return [project(x, mean, coefficients) for coefficients in maps]
+            return [project(x, mean, coefficients) + baseline for coefficients in maps]
 
         return [self.gather(pieces) for pieces in zip(*self.map(predict), strict=True)]
-
-
-def _masked(
-    x: Matrix, f: Array, weights: Array | None, masks: Array, detail: Detail
-) -> list[Moments | None]:
-    def of(rows: Array) -> Moments:
-        own = None if weights is None else weights[rows]
-        return part_moments(take_rows(x, rows), f[rows], own, detail)
-
-    return [of(rows) if len(rows) else None for rows in map(np.flatnonzero, masks.T)]

@@ -5,13 +5,13 @@ import pandas as pd
 import patsy
 import polars as pl
 import pytest
+from pfcmodels.io.version1_code import upgraded_code
 from scipy import stats
 
 import pfcmodels as pm
 from pfcmodels.design import Expression
 from pfcmodels.design.formula.safety import require_safe
 from pfcmodels.design.table import Table
-from pfcmodels.io.version1_code import upgraded_code
 from tests.design.cases import encode, mixed_frame, read
 from tests.helpers import close
 

@@ -7,9 +7,9 @@ from typing import ClassVar, Self, cast
 import numpy as np
 from scipy.special import gammaln
 
-from ...data.dataset import Data
+from ...data.dataset import Data, FeatureMap
 from ...inference.ladder import Ladder, Simulation
-from ...numerics.checks import ColumnError, require_variation
+from ...numerics.checks import ColumnError, Unavailable, require_variation
 from ...numerics.covariance import LOG_2PI
 from ...numerics.linalg import (
     centred,
@@ -56,6 +56,12 @@ class Families(BasisReducer):
     def check(self, data: Data) -> None:
         data.require_in_memory(self.title).moments(Detail.DIAGONAL)
         raw_columns(data, self.codes)
+
+    def adjustment(self, count: int) -> FeatureMap:
+        raise Unavailable(
+            "gpfc takes no covariates, since what a regression leaves of a binary or count "
+            'predictor is neither. Use pfc(..., structure="diagonal", adjust=...).'
+        )
 
     def estimate(self, data: Data, ndir: int) -> FamilyFit:
         return _fit_families(data, self.codes, ndir)

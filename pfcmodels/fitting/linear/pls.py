@@ -1,6 +1,6 @@
 """Partial least squares for one response, with all folds advancing together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -35,7 +35,7 @@ class _Problems:
 
     cross: Array
     scale: Array
-    mean_y: Array
+    mean_y: Sequence[Any] | Array
     times_covariance: Callable[[Array], tuple[Array, Array]]
     """r to Σr and r′Σr."""
     held_out: Callable[[int, Array], Array]
@@ -60,8 +60,8 @@ class PLS(Regression):
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p), tuning = cv.data, cv.data.x.shape, None
         folds = None if isinstance(self.ncomp, int) else cv.folds
-        problems = (_tall if n >= 2 * p else _wide)(data, folds, self.standardize)
-        most = max(min(p, (folds.smallest_training if folds else n) - 1), 1)
+        problems = (_tall if n >= 2 * p or data.steps else _wide)(data, folds, self.standardize)
+        most = max(min(p, (folds.smallest_training if folds else n) - 1 - data.ncovariates), 1)
         grid = self.ncomp
         if not isinstance(grid, np.ndarray):
             grid = np.arange(1, (grid or min(_FIRST_LIMIT, most)) + 1)
@@ -135,7 +135,8 @@ def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     products = [own.products for own in sets if own.products]
     # Roots keep the digits that covariance matrices lose on nearly collinear predictors.
     by_roots = len(products) < len(sets)
-    matrices = np.array([own.x.T for own in sets] if by_roots else [gram for gram, _ in products])
+    padded = (np.pad(own.x.T, ((0, 0), (0, len(sets[0].x) - len(own.x)))) for own in sets)
+    matrices = np.array(list(padded) if by_roots else [gram for gram, _ in products])
     cross = [own.x.T @ own.f for own in sets] if by_roots else [pair[1] for pair in products]
 
     def times_covariance(vectors: Array) -> tuple[Array, Array]:
@@ -147,7 +148,7 @@ def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     return _Problems(
         cross=np.array(cross)[:, :, 0],
         scale=np.array([own.scale(standardize) for own in sets]),
-        mean_y=np.array([training.mean_f[0] for training in sets]),
+        mean_y=[own.mean_f + own.baseline for own in sets],
         times_covariance=times_covariance,
         held_out=lambda k, coefficients: sets[k].held_out(coefficients),
     )

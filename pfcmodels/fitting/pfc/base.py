@@ -1,6 +1,8 @@
 """What the PFC estimators share: their prediction rules, and the inference they may opt in to."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, cast
 
@@ -10,9 +12,15 @@ from ...data.bases import Linear
 from ...data.dataset import Data
 from ...inference.influence import Metric
 from ...inference.ladder import Ladder, Simulation
-from ...inference.standard_errors import StandardErrors, centred_covariance, standard_errors
+from ...inference.standard_errors import (
+    StandardErrors,
+    centred_covariance,
+    slope_errors,
+    standard_errors,
+)
 from ...inference.structure import Test
 from ...numerics.checks import Unavailable, require_variation
+from ...numerics.covariance import Covariance
 from ...numerics.linalg import thin_svd
 from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
@@ -56,7 +64,10 @@ class PFCEstimator(BasisReducer):
     def estimate(self, data: Data, ndir: int) -> PFCFit:
         m = data.moments(self.detail)
         require_variation(m.max_ndir)
-        return self.solve(data, m, min(ndir, m.max_ndir))
+        fit = self.solve(data, m, min(ndir, m.max_ndir))
+        if fit.nparams is None or data.covariates is None:
+            return fit
+        return replace(fit, nparams=fit.nparams + data.p * data.ncovariates)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         raise NotImplementedError
@@ -72,6 +83,12 @@ class PFCEstimator(BasisReducer):
             return self.linear_rule(fitted, fit)
         if method == "inverse" and fitted.fit.held_out is None:
             return implied_inverse_rule(fit, fitted.data)
+        return self.linked_rule(fitted, fit, method)
+
+    def adjusted_rule(self, fitted: Fitted, method: str) -> Rule:
+        fit = cast(PFCFit, fitted.fit.reduction)
+        if not fit.beta.size:
+            return super().adjusted_rule(fitted, method)
         return self.linked_rule(fitted, fit, method)
 
     def linear_rule(self, fitted: Fitted, fit: PFCFit) -> Rule:
@@ -126,7 +143,11 @@ class ClosedForm(PFCEstimator):
         raise NotImplementedError
 
     def standard_errors(self, fitted: Fitted) -> StandardErrors:
-        return standard_errors(fitted.data, cast(PFCFit, fitted.fit.reduction), self.metric)
+        try:
+            errors = standard_errors(fitted.data, cast(PFCFit, fitted.fit.reduction), self.metric)
+        except Unavailable as reason:
+            errors = StandardErrors(None, np.nan, reason=str(reason))
+        return _with_slope_errors(errors, fitted)
 
     def covariance(self, fitted: Fitted) -> Array:
         return centred_covariance(fitted.data, cast(PFCFit, fitted.fit.reduction), self.metric)
@@ -178,6 +199,17 @@ class Tuned(Regularised):
         """For each dimension, one for each tuning value, from the simplest to the richest."""
         raise NotImplementedError
 
+    def standard_errors(self, fitted: Fitted) -> StandardErrors:
+        """Those that Δ has no part in: of Γβ at d = r, and so of Γ and β when both are 1."""
+        data, errors = fitted.data, StandardErrors(None, np.nan, reason=self.no_errors)
+        if data.f.shape[1] == 1:
+            with suppress(Unavailable):
+                fit = cast(PFCFit, fitted.fit.reduction)
+                noise = Covariance.independent(fit.delta.variances)
+                own = standard_errors(data, replace(fit, delta=noise), Metric)
+                errors = replace(errors, gamma=own.gamma, beta=own.beta)
+        return _with_slope_errors(errors, fitted)
+
     def tune(self, cv: CrossValidation, ndirs: Sequence[int]) -> Fitted:
         method, prior = self.default_method(cv.data), on_basis(cv.data)
         table = self.candidates(cv, ndirs)
@@ -192,6 +224,14 @@ class Tuned(Regularised):
         best = table[k][curves[k].index]
         held_out = HeldOut(cv.scored, best.predicted)
         return best.estimator.at(ndirs[k], cv.data, cv.plan, curves[k], held_out)
+
+
+def _with_slope_errors(errors: StandardErrors, fitted: Fitted) -> StandardErrors:
+    data = fitted.data
+    r = data.f.shape[1]
+    if fitted.fit.reduction.ndir < min(r, data.p) or not data.in_memory or 2 * r > data.n:
+        return errors
+    return replace(errors, gamma_beta=slope_errors(data))
 
 
 def refitted(cv: CrossValidation, estimators: Sequence[PFCEstimator], ndir: int) -> list[Candidate]:

@@ -26,7 +26,7 @@ class Bayes(Sparse):
         The residuals show that without overfitting, since they are independent of the slopes. Where
         they do, predictions use the noise that was observed.
         """
-        fit = _posterior_fit(m, ndir, self.plain, n := data.effective_n)
+        fit = _posterior_fit(m, ndir, self.plain, n := data.effective_n - data.ncovariates)
         df = max(n - data.f.shape[1] - 1, 1.0)
         observed = regress_on_basis(fit.scores(data.x), data)[1] * n / df
         white = whitener(fit.score_noise)

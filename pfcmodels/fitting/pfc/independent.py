@@ -7,8 +7,9 @@ import numpy as np
 from ...data.dataset import Data
 from ...inference.dimension import permutation_pvalue
 from ...inference.ladder import Ladder, Simulation
+from ...inference.quick_structure import Evidence, evidence, residual_df
 from ...inference.references import chi_square
-from ...inference.structure import Test, quick_structure_pvalue
+from ...inference.structure import Test
 from ...numerics.checks import Unavailable
 from ...numerics.moments import Moments
 from ...numerics.record import Array
@@ -52,8 +53,11 @@ class Independent(ClosedForm):
         return Test(statistic, df, permutation_pvalue(own, self.estimate(own, 0), *draws))
 
     def misfit(self, data: Data) -> float:
-        testable = data.in_memory and data.p > 1 and min(data.n, 1000) > data.f.shape[1] + 4
-        return quick_structure_pvalue(data, self.name) if testable else 1.0
+        testable = data.in_memory and data.p > 1 and residual_df(data) >= 3
+        return self.pvalue(evidence(data)) if testable else 1.0
+
+    def pvalue(self, found: Evidence) -> float:
+        return found.independent
 
 
 class Sparse(Regularised):

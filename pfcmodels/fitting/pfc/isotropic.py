@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...inference.influence import Metric
+from ...inference.quick_structure import Evidence
 from ...numerics.covariance import Covariance, maximum
 from ...numerics.linalg import fitted_axes
 from ...numerics.moments import Detail, Moments
@@ -30,3 +31,6 @@ class Isotropic(Independent):
 
     def eigenvalue_unit(self, variances: Array) -> float:
         return float(variances[0])
+
+    def pvalue(self, found: Evidence) -> float:
+        return min(2 * min(found), 1.0)

@@ -8,16 +8,19 @@ from typing import Any, cast
 import numpy as np
 
 from ...data.dataset import Data
+from ...inference.ladder import Ladder, Simulation
+from ...inference.structure import Test
 from ...numerics.checks import Unavailable, check_number
 from ...numerics.covariance import LOG_2PI, Covariance
 from ...numerics.linalg import descending_eigh, embed
 from ...numerics.moments import Moments
+from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule, least_squares_rule
 from ...selection.training_sets import residual_rows, whole_training
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
-from .base import Candidate, Tuned
+from .base import Candidate, ClosedForm, Tuned
 from .likelihood import assemble
 from .shrunk_path import PENALTIES, ShrunkPath, scalings, shrunk_paths, with_response
 
@@ -28,13 +31,24 @@ class Shrunk(Tuned):
     """The diagonal that Δ is pulled toward; or "total", or "identity"."""
     sparsity: int = 0
     """How many relevance updates the target has had."""
+    stand_in: ClosedForm | None = None
+    """The likelihood fit that answers for it in tests, when the user asked for no structure."""
     name, parameter, trusts_its_scale = "shrunk", "shrinkage", True
 
     def facts(self) -> dict[str, Any]:
         return {"Shrinkage": self.shrinkage}
 
     def row(self) -> dict[str, Any]:
-        return super().row() | vars(self)
+        return super().row() | {key: vars(self)[key] for key in ("target", "shrinkage", "sparsity")}
+
+    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
+        return self.stand_in.ladder(data, draws) if self.stand_in else super().ladder(data, draws)
+
+    def predictor_test(
+        self, data: Data, ndir: int, tested: Array, draws: Simulation | None
+    ) -> Test:
+        test = self.stand_in.predictor_test if self.stand_in else super().predictor_test
+        return test(data, ndir, tested, draws)
 
     def candidates(self, cv: CrossValidation, ndirs: Sequence[int]) -> list[list[Candidate]]:
         penalties, given = cv.data.p * PENALTIES, self.shrinkage
@@ -48,7 +62,7 @@ class Shrunk(Tuned):
 
     def on_path(self, path: ShrunkPath, k: int, ndir: int) -> Candidate:
         shrinkage = self.shrinkage or float(path.penalties[k] / (1 + path.penalties[k]))
-        estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity)
+        estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity, self.stand_in)
         return Candidate(estimator, path.predicted[k].copy(), path.axes[k, :ndir])
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:

@@ -50,11 +50,15 @@ class Scaled:
         z = (training.x if len(kept) == len(precision) else training.x[:, kept]) * scale
         return cls(kept, scale, z, Spectrum(z, training.f))
 
-    def predicted(self, rows: Array, penalties: Array) -> Array:
-        """The ridge prediction of f: penalties × rows × columns of f."""
+    def predicted(self, rows: Array, penalties: Array, r: int) -> Array:
+        """The ridge prediction of the first r columns of f: penalties × rows × r."""
         spectrum = self.spectrum
-        shrunk = spectrum.coordinates / (spectrum.values + penalties[:, None])[:, :, None]
-        return spectrum.locate(rows[:, self.kept] * self.scale) @ shrunk
+        shrunk = (
+            spectrum.coordinates[:, None, :r] / (spectrum.values[:, None] + penalties)[..., None]
+        )
+        located = spectrum.locate(rows[:, self.kept] * self.scale)
+        flat = located @ shrunk.reshape(len(shrunk), len(penalties) * r)
+        return flat.reshape(len(rows), len(penalties), r).swapaxes(0, 1)
 
     def explained(self, penalties: Array) -> Array:
         """C(Σ + κT)⁻¹C′ for each penalty. Its leading eigenvectors are A."""
@@ -139,14 +143,16 @@ def shrunk_paths(
     cv: CrossValidation, steps: Mapping[str, Sequence[int]], penalties: Array
 ) -> list[ShrunkPath]:
     """A path for each target in `steps`, after each listed number of relevance updates."""
-    r = cv.data.f.shape[1]
+    r, is_scored = cv.data.f.shape[1], np.isin(np.arange(len(cv.data.y)), cv.scored)
     labels = [(target, k) for target, counts in steps.items() for k in counts]
 
     def predict(training: Training) -> list[Array]:
-        rows = training.test_x[np.isin(training.test, cv.scored)]
+        held = is_scored[training.test]
+        rows, baseline = training.test_x[held], training.baseline
+        baseline = baseline[held, :r] if isinstance(baseline, np.ndarray) else baseline
         return [
-            scaled.predicted(rows, penalties)[..., :r]
-            if len(training.test)
+            scaled.predicted(rows, penalties, r) + baseline
+            if len(held)
             else scaled.explained(penalties)[:, :r, :r]
             for target, counts in steps.items()
             for k, scaled in enumerate(islice(scalings(training, r, target), counts[-1] + 1))

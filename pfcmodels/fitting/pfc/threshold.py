@@ -1,6 +1,6 @@
 """Sparse PFC: rows of Γ̂ whose norm is below a threshold are set to zero."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,8 @@ from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array, Matrix
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import InverseRule, implied_inverse_rule
-from ...selection.validation import CrossValidation
+from ...selection.fold_moments import fold_moments
+from ...selection.validation import CrossValidation, Fold
 from ..estimator import Fitted
 from .independent import Sparse
 
@@ -47,19 +48,29 @@ class Thresholded(Sparse):
         if self.threshold is not None:
             check_number("threshold", self.threshold, 0, sizes.max() * (1 + 1e-12))
             return self.at(ndir, data, cv.plan)
-        is_linear = self.default_method(data) == "linear"
         # The linear rule's errors come from cumulative sums, so its grid can be finer.
-        grid, folds = _grid(sizes, ndir, 80 if is_linear else 25), cv.moments(self.plain.detail)
-        fits = [self.plain.from_moments(m, min(ndir, m.max_ndir)) for m in folds]
-        if is_linear:
-            errors = _linear_errors(cv, whole.mean, fits, grid)
+        by_sums = self.default_method(data) == "linear" and not data.steps
+        grid = _grid(sizes, ndir, 80 if by_sums else 25)
+        errors: Iterable[Array]
+        if data.steps:
+            errors = cv.map(partial(self._refitted_losses, cv, ndir, grid))
         else:
+            folds = fold_moments(data, cv.folds, self.plain.detail)
+            fits = [self.plain.from_moments(m, min(ndir, m.max_ndir)) for m in folds]
             pairs = zip(folds, fits, strict=True)
-            errors = _inverse_errors(
-                cv, [[self._restricted(*own, t) for t in grid] for own in pairs]
+            sparse_fits = ([self._restricted(*own, t) for t in grid] for own in pairs)
+            errors = (
+                _linear_errors(cv, whole.mean, fits, grid)
+                if by_sums
+                else _inverse_errors(cv, list(sparse_fits))
             )
         curve = cv.curve("threshold", grid, errors)
         return replace(self, threshold=curve.chosen).at(ndir, data, cv.plan, curve)
+
+    def _refitted_losses(self, cv: CrossValidation, ndir: int, grid: Array, fold: Fold) -> Array:
+        """Under the linear rule, which alone needs no folds of its own."""
+        fits = (replace(self, threshold=own).at(ndir, fold.training, fold.plan) for own in grid)
+        return cv.loss(np.array([own.predictor("linear")(fold.x) for own in fits]), fold.test, True)
 
 
 def loading_sizes(fit: PFCFit) -> Array:

@@ -27,6 +27,7 @@ class Unstructured(ClosedForm):
         require_room(data, self.name)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
+        require_rows(m.n - data.ncovariates, data.p, m.whitener.shape[1], self.name)
         return unstructured(m, ndir)
 
     def dimension_pvalue(
@@ -56,7 +57,7 @@ def require_room(data: Data, structure: str) -> None:
     """Refuse too few rows or too little memory before the pass that forms X′X."""
     p = data.x.shape[1]
     if p >= len(data.y):
-        require_rows(data.n, data.p, data.f.shape[1], structure)
+        require_rows(data.n - data.ncovariates, data.p, data.f.shape[1], structure)
     alternative = 'Use structure="diagonal" or "isotropic".'
     require_memory(8.0 * p * p, f"An unstructured Δ for {p:,} predictors", alternative)
     data.moments(Detail.ROOT)

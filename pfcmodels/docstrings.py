@@ -1,4 +1,4 @@
-"""Descriptions of the arguments that several models share, written once."""
+"""Descriptions of the arguments that several public functions share, written once."""
 
 import re
 import textwrap
@@ -6,7 +6,16 @@ from typing import TypeVar
 
 F = TypeVar("F")
 _ROWS = """weights : str or array-like, optional
-    Frequencies: a weight of 2 equals the row twice. A Series is matched by its index."""
+    Relative sampling weights: their scale changes nothing, and inference is by the sandwich. Like
+    the next two, a column's name or a value for each row. A Series is matched by its index.
+freq_weights : str or array-like, optional
+    Counts: 2 equals the row twice.
+groups : str or array-like, optional
+    A label that rows which are not independent share, such as their subject. Folds, standard
+    errors, tests, the bootstrap and intervals all keep a group together.
+adjust : str, list of str or array-like, optional
+    Covariates, as a formula's right side, column names or values. They are in the model and the
+    prediction, and are never penalised, screened or reduced."""
 _SHARED = {
     "arrays": """endog : array-like
     The response: numbers, or class labels (text, bool or category).
@@ -30,8 +39,10 @@ missing : {{"drop", "raise"}}
 ndir : int or {"aic", "bic", "lrt", "cv"}, optional
     The dimension d of the reduction, or how to choose it. The default is min(r, p).""",
     "structure": """\
-structure : {"isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"}
-    The form of Δ. "unstructured" and "envelope" need p ≤ n − r − 1.""",
+structure : {"auto", "isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"}
+    The form of Δ. "auto" takes the simplest that the data support: isotropic, diagonal,
+    unstructured if the rows suffice, or else shrunk. "isotropic" is the paper's model.
+    "unstructured" and "envelope" need p ≤ n − r − 1.""",
     "family": """family : str or mapping, optional
     "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to family.
     Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise normal. "ising"
@@ -53,12 +64,16 @@ standardize : bool
     lower the CV error.
 standardize : bool
     Whether to scale the predictors to variance 1 first.""",
-    "cv": """cv : int, "loo", array-like, splitter or (train, test) pairs
-    A fold count, a fold label for each row, or a scikit-learn splitter.
+    "cv": """cv : int, str, array-like, splitter or (train, test) pairs
+    A fold count, "loo", a fold label for each row or the name of a column of them, or a
+    scikit-learn splitter, which is given the model's `groups`.
 rule : {"min", "1se"}
     The least CV error, or the simplest fit within one standard error of it.
 seed : int, optional
     For folds, permutations and random starts.""",
+    "hypotheses": """r_matrix : str, array or tuple
+    As in statsmodels: text such as "x1 = x2, x3 = 0", a matrix R for R·params = 0, or (R, q) for
+    R·params = q.""",
     "n_jobs": """n_jobs : int, optional
     Threads for the folds. The default is joblib's `parallel_config`, or else every core.""",
 }
