@@ -113,11 +113,17 @@ def bootstrap(rng, structure, noise, truth):
 
 
 FITS = {
-    "linear": lambda y, x: pm.PFCModel(y, x).fit().get_prediction,
-    "inverse": lambda y, x: pm.PFCModel(y, x, CUBIC, 1).fit().get_prediction,
-    "smooth": lambda y, x: partial(pm.PFCModel(y, x).fit().get_prediction, method="smooth"),
-    "threshold": lambda y, x: pm.PFCModel(y, x).fit_regularized().get_prediction,
-    "Bayes": lambda y, x: pm.PFCModel(y, x).fit_regularized("bayes").get_prediction,
+    "linear": lambda y, x: pm.PFCModel(y, x, structure="isotropic").fit().get_prediction,
+    "inverse": lambda y, x: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit().get_prediction,
+    "smooth": lambda y, x: partial(
+        pm.PFCModel(y, x, structure="isotropic").fit().get_prediction, method="smooth"
+    ),
+    "threshold": lambda y, x: (
+        pm.PFCModel(y, x, structure="isotropic").fit_regularized().get_prediction
+    ),
+    "Bayes": lambda y, x: (
+        pm.PFCModel(y, x, structure="isotropic").fit_regularized("bayes").get_prediction
+    ),
     "shrunk": lambda y, x: pm.PFCModel(y, x, structure="shrunk").fit(n_jobs=1).get_prediction,
     "fit_auto": lambda y, x: pm.PFCModel(y, x).fit_auto(n_jobs=1).get_prediction,
     "LASSO": lambda y, x: pm.LassoModel(y, x).fit(n_jobs=1).get_prediction,

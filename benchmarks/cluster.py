@@ -39,8 +39,10 @@ def tables():
         frame = dd.read_parquet(folder)
         work = {
             "Dask: read and sum": lambda: frame.sum().compute(),
-            "isotropic fit": lambda: pm.pfc("y ~ .", frame).fit(),
-            "isotropic fit and `params`": lambda: pm.pfc("y ~ .", frame).fit().params,
+            "isotropic fit": lambda: pm.pfc("y ~ .", frame, structure="isotropic").fit(),
+            "isotropic fit and `params`": lambda: (
+                pm.pfc("y ~ .", frame, structure="isotropic").fit().params
+            ),
             "diagonal fit and `params`": lambda: (
                 pm.pfc("y ~ .", frame, structure="diagonal").fit().params
             ),

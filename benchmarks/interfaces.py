@@ -16,6 +16,7 @@ from pfcmodels.estimators import PFCRegressor
 from .tables import seconds
 
 SHAPES = [(150, 30), (120, 3000), (120, 30_000), (30_000, 40), (300_000, 40)]
+PAPER = "isotropic"
 
 
 def messy_frame(n, p):
@@ -38,22 +39,26 @@ def messy_frame(n, p):
 
 
 def features(frame, folder):
-    model = pm.pfc("y ~ .", frame)
+    model = pm.pfc("y ~ .", frame, structure=PAPER)
     res, y, x, row = model.fit(), model.endog, np.ascontiguousarray(model.exog), frame.iloc[[1]]
-    plain, estimator, path = pm.PFCModel(y, x).fit(), PFCRegressor().fit(x, y), Path(folder, "fit")
-    cubic = pm.PFCModel(y, x, pm.basis.poly(3), 1)
-    curved = cubic.fit()
+    plain, estimator, path = (
+        pm.PFCModel(y, x, structure=PAPER).fit(),
+        PFCRegressor(structure=PAPER).fit(x, y),
+        Path(folder, "fit"),
+    )
+    cubic = pm.PFCModel(y, x, pm.basis.poly(3), 1, PAPER)
+    curved, groups = cubic.fit(), np.arange(len(y)) // 3
     return {
-        "formula: build and fit": lambda: pm.pfc("y ~ .", frame).fit(),
+        "formula: build and fit": lambda: pm.pfc("y ~ .", frame, structure=PAPER).fit(),
         "formula: predict one row": lambda: res.predict(row),
         "formula: predict all rows": lambda: res.predict(frame),
         "formula: transform": lambda: res.transform(frame),
-        "arrays: build and fit": lambda: pm.PFCModel(y, x).fit(),
+        "arrays: build and fit": lambda: pm.PFCModel(y, x, structure=PAPER).fit(),
         "arrays: predict one row": lambda: plain.predict(x[:1]),
         "arrays: predict all rows": lambda: plain.predict(x),
         "arrays: inverse prediction": lambda: curved.predict(x),
         "arrays: smooth prediction": lambda: curved.predict(x, "smooth"),
-        "estimator: fit": lambda: PFCRegressor().fit(x, y),
+        "estimator: fit": lambda: PFCRegressor(structure=PAPER).fit(x, y),
         "estimator: predict one row": lambda: estimator.predict(x[:1]),
         "estimator: predict all rows": lambda: estimator.predict(x),
         "`summary()`": lambda: str(model.fit().summary()),
@@ -65,7 +70,11 @@ def features(frame, folder):
         "threshold CV": model.fit_regularized,
         "Bayes fit": lambda: model.fit_regularized("bayes"),
         "shrunk CV": lambda: pm.PFCModel(y, x, structure="shrunk").fit(),
-        "`fit_auto()`": model.fit_auto,
+        "`fit_auto()`": lambda: pm.PFCModel(y, x).fit_auto(),
+        "default fit": lambda: pm.PFCModel(y, x).fit(),
+        "default fit, groups": lambda: pm.PFCModel(y, x, groups=groups).fit(),
+        "default fit, 3 covariates": lambda: pm.PFCModel(y, x[:, :-3], adjust=x[:, -3:]).fit(),
+        "`summary()`, groups": lambda: str(pm.PFCModel(y, x, groups=groups).fit().summary()),
         "ridge CV": lambda: pm.RidgeModel(y, x).fit(),
         "LASSO CV": lambda: pm.LassoModel(y, x).fit(),
         "PLS CV": lambda: pm.PLSModel(y, x).fit(),

@@ -79,7 +79,7 @@ def pfc_rows():
         yield row(
             "isotropic, arrays",
             shape,
-            lambda: pm.PFCModel(y, x, CUBIC, 1).fit(),
+            lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit(),
             "ldr",
             peer,
             arrays,
@@ -87,7 +87,7 @@ def pfc_rows():
         yield row(
             "isotropic, `y ~ .`",
             shape,
-            lambda: pm.pfc("y ~ .", df, CUBIC, 1).fit(),
+            lambda: pm.pfc("y ~ .", df, CUBIC, 1, "isotropic").fit(),
             "ldr",
             peer,
             formula,
@@ -107,6 +107,36 @@ def pfc_rows():
         )
 
 
+def default_rows():
+    y, x = problem(100, 400)
+    fit = lambda: pm.PFCModel(y, x).fit()  # noqa: E731
+    yield row(
+        "default fit, the paper's data",
+        x.shape,
+        fit,
+        "ldr",
+        in_r(
+            "ldr",
+            'runnable(ldr::pfc)(x, y, f, numdir = 1, structure = "iso")',
+            x=x,
+            y=y,
+            f=(y - y.mean())[:, None],
+        ),
+        25,
+    )
+    for shape in [*SIZES, (300, 100), (1000, 1000)]:
+        y, x = problem(*shape)
+        x += np.random.default_rng(0).normal(size=(len(y), 1))
+        yield row(
+            "default fit, correlated",
+            shape,
+            fit,
+            "our ridge CV",
+            lambda: pm.RidgeModel(y, x).fit(),
+            0.83,
+        )
+
+
 def inference_rows():
     y, x = problem(100, 2000)
     f = pm.PFCModel(y, x, CUBIC).fit().basis_values.to_numpy()
@@ -114,7 +144,7 @@ def inference_rows():
     yield row(
         "fit and `screen()`",
         x.shape,
-        lambda: pm.PFCModel(y, x, CUBIC, 1).fit().screen(),
+        lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit().screen(),
         "ldr",
         peer,
         200,
@@ -125,7 +155,7 @@ def inference_rows():
     yield row(
         "1,000 bootstrap fits",
         x.shape,
-        lambda: pm.PFCModel(y, x, CUBIC, 1).fit().bootstrap(1000),
+        lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit().bootstrap(1000),
         "ldr, 10 fits",
         ten,
         1,
@@ -232,7 +262,7 @@ def tuned_rows():
             yield row(
                 "sparse PFC CV",
                 shape,
-                lambda: pm.PFCModel(y, x).fit_regularized(cv=folds),
+                lambda: pm.PFCModel(y, x, structure="isotropic").fit_regularized(cv=folds),
                 "cv.glmnet LASSO",
                 peer,
                 10,
@@ -260,9 +290,12 @@ def one_pass_rows():
         y, x = problem(*shape)
         for layout in "CF":
             x = np.asarray(x, order=layout)
-            product, fit = seconds(lambda: y @ x), seconds(lambda: pm.PFCModel(y, x).fit().params)
+            product, fit = (
+                seconds(lambda: y @ x),
+                seconds(lambda: pm.PFCModel(y, x, structure="isotropic").fit().params),
+            )
             tracemalloc.start()
-            pm.PFCModel(y, x).fit().params.sum()
+            pm.PFCModel(y, x, structure="isotropic").fit().params.sum()
             share = 100 * tracemalloc.get_traced_memory()[1] / x.nbytes
             tracemalloc.stop()
             verdict = "met" if fit <= 5 * product and share < 10 else "missed"
@@ -282,7 +315,7 @@ def time_limit_rows():
     yield [
         "fit and `summary()` as text",
         "100 × 400",
-        1e3 * seconds(lambda: str(pm.PFCModel(y, x).fit().summary())),
+        1e3 * seconds(lambda: str(pm.PFCModel(y, x, structure="isotropic").fit().summary())),
         50,
     ]
     y, x = problem(200, 1000)
@@ -313,7 +346,7 @@ def tables():
         "5× and 10%",
     ]
     yield "one pass", pd.DataFrame(one_pass_rows(), columns=columns)
-    rows = [*pfc_rows(), *inference_rows(), *family_rows(), *tuned_rows()]
+    rows = [*pfc_rows(), *default_rows(), *inference_rows(), *family_rows(), *tuned_rows()]
     yield (
         "peers",
         pd.DataFrame(

@@ -9,7 +9,8 @@ import pfcmodels as pm
 
 LIKELIHOOD_STRUCTURES = ["isotropic", "diagonal", "unstructured", "envelope"]
 FITS = {
-    "isotropic": lambda f, df, **k: pm.pfc(f, df, **k).fit(),
+    "default": lambda f, df, **k: pm.pfc(f, df, **k).fit(),
+    "isotropic": lambda f, df, **k: pm.pfc(f, df, structure="isotropic", **k).fit(),
     "diagonal": lambda f, df, **k: pm.pfc(f, df, pm.basis.poly(3), 1, "diagonal", **k).fit(),
     "unstructured": lambda f, df, **k: pm.pfc(
         f, df, pm.basis.spline(4), 2, "unstructured", **k

@@ -52,4 +52,6 @@ def test_no_module_uses_the_private_names_of_another():
             if is_private and parts != ("io", "version1") and node.attr not in own:
                 owner = ast.unparse(node.value)
                 is_twin = isinstance(node.ctx, ast.Store) or node.attr == "_fields"
-                assert owner in ("self", "cls") or is_twin or node.attr == "_asdict", (parts, owner)
+                assert (
+                    owner in ("self", "cls") or is_twin or node.attr in ("_asdict", "_replace")
+                ), (parts, owner)

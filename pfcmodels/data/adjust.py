@@ -63,8 +63,10 @@ class Adjust(FeatureMap):
 
     def prepare(self, data: Data) -> Data:
         x, w = np.split(self(data.x), [len(self.level)], axis=1)
-        f = data.f - w @ weighted_cross(w, data.f, data.weights)
-        return replace(data, x=x, f=f, covariates=w)
+        of_f, baseline = (
+            w @ weighted_cross(w, own, data.weights) for own in (data.f, data.targets)
+        )
+        return replace(data, x=x, f=data.f - of_f, covariates=w, baseline=baseline)
 
     def pull_back(self, coefficients: Array) -> Array:
         intercept, slopes, on_w = np.split(coefficients, [1, 1 + len(self.level)])

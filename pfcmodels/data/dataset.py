@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..numerics.blocks import Partitioned, take_rows
+from ..numerics.blocks import Partitioned, gather, take_rows
 from ..numerics.checks import Unavailable, needs_memory
-from ..numerics.linalg import centred, regress, weighted_cross
+from ..numerics.linalg import centred, column_squares, reciprocal, weighted_cross
 from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array, Matrix, Record
 from .bases import Basis, Given, whiten
@@ -65,13 +65,18 @@ class Data:
     """Codes from 0 for rows that are not independent."""
     covariates: Array | None = None
     """Centred and whitened. x and f are what is left after a regression on them."""
+    baseline: Array | None = None
+    """The covariates' part of the targets."""
     steps: tuple[FeatureMap, ...] = ()
     source: "Data | None" = None
     """The rows before the steps, if there are any."""
+    efficiency: float | None = None
+    """`effective_n` over `n`, for rows that were parted from their predictors."""
 
-    @property
+    @cached_property
     def n(self) -> float:
-        return float(len(self.y) if self.weights is None else self.weights.sum())
+        # Rounded, since weights that were scaled to a whole number miss it in the last digits.
+        return float(len(self.y) if self.weights is None else f"{self.weights.sum():.13g}")
 
     @property
     def p(self) -> int:
@@ -99,10 +104,7 @@ class Data:
     def targets(self) -> Array:
         """What a rule predicts, less what the covariates explain of it."""
         targets = self.response.targets(self.y)
-        if self.covariates is None:
-            return targets
-        own = centred(self.covariates, self.weights)
-        return targets - own @ regress(own, targets, self.weights)
+        return targets if self.baseline is None else targets - self.baseline
 
     @property
     def ncovariates(self) -> int:
@@ -137,14 +139,39 @@ class Data:
         return are_coincidences(self.x, self.y, codes, counts)
 
     @cached_property
-    def effective_n(self) -> float:
-        """Kish's (Σw)²/Σw² over the units: how many independent rows the data are worth."""
-        weights = self.frequencies
-        if self.units is not None:
-            weights = np.bincount(self.units, weights)
-        elif self.counts is not None and (self.source or self)._are_tallies:
-            return float(self.n**2 / (weights @ (weights / self.counts)))
+    def kish_n(self) -> float:
+        """(Σw)²/Σw², with copies of a row as one: the worth of rows that are independent."""
+        raw, weights = self.source or self, self.frequencies
+        if raw._are_tallies:
+            return float(
+                self.n**2 / (weights @ (weights if self.counts is None else weights / self.counts))
+            )
+        weights = weights if raw._copies is None else np.bincount(raw._copies, weights)
         return float(self.n**2 / (weights @ weights))
+
+    @cached_property
+    def effective_n(self) -> float:
+        """How many independent rows the data are worth, for a regression of y on x.
+
+        Groups of m rows divide that by 1 + (m − 1)ρₓρᵧ, with ρ the correlation within groups.
+        """
+        if self.efficiency is not None:
+            return self.efficiency * self.n
+        if self.groups is None:
+            return self.kish_n
+        weights, varying = self.frequencies, np.flatnonzero(self.moments().varies)
+        summed = sparse.csr_array((weights, (self.groups, np.arange(len(weights)))))
+        size = column_squares(summed @ np.ones((len(weights), 1)))[0] / (weights @ weights)
+
+        def excess(values: Array) -> float:
+            """(m − 1)ρ."""
+            values = centred(values, weights)
+            ratios = column_squares(summed @ values) * reciprocal(weights**2 @ values**2)
+            return float(np.clip(ratios.mean() - 1, 0, size - 1))
+
+        of_x = excess(gather(self.x, slice(None), varying[:: len(varying) // 20 + 1]))
+        effect = 1 + of_x * excess(self.targets) / max(size - 1, 1e-9)
+        return min(self.kish_n, self.n**2 / (weights @ weights) / effect)
 
     @cached_property
     def _known_moments(self) -> dict[Detail, Moments]:
@@ -198,20 +225,21 @@ class Data:
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""
-        own = self._rows(rows, None, self.units)
-        return (
-            replace(own, source=self.source._rows(rows, None, self.units)) if self.source else own
+        own, efficiency = self._rows(rows, None, self.units), self.effective_n / self.n
+        source = self.source and replace(
+            self.source._rows(rows, None, self.units), efficiency=efficiency
         )
+        return replace(own, source=source, efficiency=efficiency)
 
     def _rows(self, rows: Array, x: Matrix, groups: Array | None) -> "Data":
-        weights, counts, groups, covariates = (
+        weights, counts, groups, covariates, baseline = (
             None if own is None else own[rows]
-            for own in (self.weights, self.counts, groups, self.covariates)
+            for own in (self.weights, self.counts, groups, self.covariates, self.baseline)
         )
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
         weights = counts if self.weights is self.counts else weights
         y, f, kept = self.y[rows], self.f[rows], (self.response, self.basis, self.triangle)
-        return Data(x, y, f, weights, *kept, counts, groups, covariates)
+        return Data(x, y, f, weights, *kept, counts, groups, covariates, baseline)
 
     def spaced_rows(self, most: int) -> Array:
         """All rows, or about `most` of them evenly spaced in y, with every class present."""

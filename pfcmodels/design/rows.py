@@ -97,7 +97,7 @@ class Sample(Record):
         if (read := vars(self).get("read_column")) is None:
             raise ValueError(
                 f"Column {name!r} cannot be read: this model was built from arrays or loaded from "
-                "a file, and holds no frame. Pass a value for each row instead."
+                "a file, and holds no frame. Give cv a label for each row instead."
             )
         values = per_row(read(name), self.source_index, f"Column {name!r}")
         return values if self.rows is None else values[self.rows]

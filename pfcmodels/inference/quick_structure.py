@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
 
 
 def residual_df(data: Data) -> float:
-    return data.effective_n - data.f.shape[1] - data.ncovariates - 1
+    return data.kish_n - data.f.shape[1] - data.ncovariates - 1
 
 
 def is_tall(data: Data) -> bool:
@@ -73,7 +73,11 @@ def _sampled(data: Data) -> tuple[float, Array, float]:
     x = unit_columns(x[:, column_squares(x) > 1e-13 * squares] * np.sqrt(shares)[:, None])
     gram = x @ x.T if len(x) < x.shape[1] else x.T @ x
     kurtosis = (1 / shares) @ np.square(np.square(x)) - 3
-    return float(np.vdot(gram, gram)), kurtosis, residual_df(part)
+    return (
+        float(np.vdot(gram, gram)),
+        kurtosis,
+        part.n / data.n * data.kish_n - data.f.shape[1] - data.ncovariates - 1,
+    )
 
 
 def _with_score(data: Data, direction: Array) -> Array:

@@ -36,7 +36,7 @@ from ..inference.standard_errors import StandardErrors
 from ..numerics.covariance import Covariance
 from ..prediction.links import HeldOut
 from ..prediction.reductions import PFCFit
-from ..prediction.rules import InverseRule, LinearRule
+from ..prediction.rules import InverseRule, LinearRule, MappedRule
 from ..prediction.smooth import SmoothRule
 from ..selection.curves import Tuning
 from ..selection.folds import Folds, Plan
@@ -72,7 +72,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.unstructured": (Unstructured, "ndir"),
     "estimator.envelope": (Envelope, "ndir starts seed"),
     "estimator.components": (Components, "ndir"),
-    "estimator.shrunk": (Shrunk, "ndir shrinkage target sparsity stand_in"),
+    "estimator.shrunk": (Shrunk, "ndir shrinkage target sparsity has_stand_in"),
     "estimator.factor": (Factors, "ndir nfactors"),
     "estimator.threshold": (Thresholded, "ndir plain threshold"),
     "estimator.bayes": (Bayes, "ndir plain"),
@@ -100,6 +100,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "moments.groups": (Groups, "counts gaps roots mean varies"),
     "rule.linear": (LinearRule, "intercept slopes"),
     "rule.inverse": (InverseRule, "offsets slopes values curvatures counts"),
+    "rule.mapped": (MappedRule, "matrix inner"),
     "rule.smooth": (SmoothRule, "prior level frame box knots coefficients bounds"),
     "bounds.range": (SoftRange, "low high margin"),
     "bounds.simplex": (Simplex, ""),

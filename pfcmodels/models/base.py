@@ -36,6 +36,8 @@ R = TypeVar("R", bound=Results)
 _SPREADS = 1e-60, 1e60
 """Beyond these, the fourth powers in some fits and tests leave the range of a float."""
 
+_RESCALE = "Rescale it to a spread between {:g} and {:g}.".format(*_SPREADS)
+
 
 class Model(Saveable, StatsmodelsModel):
     """The base of all models. It skips statsmodels' data handling, which copies and ranks X.
@@ -47,6 +49,12 @@ class Model(Saveable, StatsmodelsModel):
 
     def __init__(self, sample: Sample, estimator: Estimator, basis: Basis | None = None) -> None:
         self.__setstate__({"sample": sample, "estimator": estimator, "basis": basis})
+        low, high = float(sample.y.min()), float(sample.y.max())
+        if not max(_SPREADS[0], 1e-14 * abs(high)) < high - low < _SPREADS[1]:
+            name = sample.schema.response
+            raise ValueError(
+                f"The spread of {name!r} is too large, or too small for its size. {_RESCALE}"
+            )
         try:
             self._check()
         except NotFiniteError:
@@ -275,12 +283,9 @@ def _witness(sample: Sample) -> bytes:
 
 def _require_scale(data: Data) -> None:
     m, (low, high) = data.moments(), _SPREADS
-    remedy = f"Rescale it to a spread between {low:g} and {high:g}."
-    if not low < np.ptp(data.y) < high:
-        raise ValueError(f"The response {data.response.name!r} is too large or too small. {remedy}")
     if m.variances.sum() > high**2 or (m.varies & (np.abs(m.mean) < low)).any():
         spreads = np.sqrt(data.moments(Detail.DIAGONAL).variances)
         if (extreme := m.varies & ((spreads < low) | (spreads > high))).any():
             raise ColumnError(
-                f"Predictor {{column}} is too large or too small. {remedy}", extreme.argmax()
+                f"Predictor {{column}} is too large or too small. {_RESCALE}", extreme.argmax()
             )

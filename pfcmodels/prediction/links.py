@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ..data.dataset import Data
 from ..numerics.linalg import centred, regress, thin_svd, whitener, whitening
@@ -15,6 +16,7 @@ from ..numerics.record import Array, Record
 from .reductions import Reduction
 from .rules import (
     LinearRule,
+    MappedRule,
     Rule,
     calibrated_inverse_rule,
     least_squares_rule,
@@ -64,24 +66,23 @@ def link(
 
 
 def adjusted_link(method: str, scores: Array, responses: Data) -> tuple[Rule, Array]:
-    """The inverse rule or the smooth link, on the scores and the covariates together.
+    """The inverse rule or the smooth link, on the scores and what the covariates predict of f.
 
     Its predictions come less the covariates' part, as the adjusted targets do.
     """
-    inputs, raw = (
-        np.hstack([scores, cast(Array, responses.covariates)]),
-        cast(Data, responses.source),
-    )
+    raw, baseline = cast(Data, responses.source), cast(Array, responses.baseline)
+    predicted = raw.f - responses.f if raw.f.shape[1] else baseline
     raw = raw if raw.f.shape[1] else replace(raw, f=raw.targets)
+    inputs = np.hstack([scores, predicted])
     rule: Rule = least_squares_rule(inputs, raw)
     if "inverse" in (method, raw.response.plain_rule):
         rule = normal_rule(*regress_on_basis(inputs, raw), raw)
     values = rule(inputs)
     if method == "smooth":
-        # Distances are between predictions of f, so that many covariates add no dimensions.
         frame = regress(centred(inputs, raw.weights), raw.f, raw.weights)
         rule, values = smooth_rule(inputs, frame, rule, raw)
-    return rule, values + responses.targets - raw.targets
+    slopes = regress(centred(cast(Array, responses.covariates), raw.weights), raw.f, raw.weights)
+    return MappedRule(block_diag(np.eye(scores.shape[1]), slopes), rule), values - baseline
 
 
 def least_squares_from_moments(fit: Reduction, data: Data) -> LinearRule | None:

@@ -1,5 +1,7 @@
 """Prediction rules: maps from the reduction to y, or to class probabilities."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..data.dataset import Data
@@ -39,6 +41,19 @@ class LinearRule(Rule):
 
     def __call__(self, scores: Array) -> Array:
         return self.intercept + scores @ self.slopes
+
+
+class MappedRule(Rule):
+    """A rule of some linear combinations of its inputs."""
+
+    matrix: Array
+    inner: Rule
+
+    def __call__(self, scores: Array) -> Array:
+        return self.inner(scores @ self.matrix)
+
+    def summarised(self) -> Rule:
+        return replace(self, inner=self.inner.summarised())
 
 
 class InverseRule(Rule):

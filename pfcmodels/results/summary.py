@@ -134,7 +134,7 @@ class _Table(SimpleTable):
 
 def _csv(rows: Sequence[Sequence[str]]) -> str:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
-    safe = ([_FORMULA.sub("'", own) for own in row] for row in rows)
+    safe = (dict(enumerate(_FORMULA.sub("'", own) for own in row)) for row in rows)
     return pd.DataFrame(safe).to_csv(header=False, index=False)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -44,8 +44,6 @@ class Training:
     """The training mean less the mean of all rows."""
     products: tuple[Array, Array] | None = None
     """Cov(x) and Cov(x, f), where they are at hand and accurate."""
-    baseline: Array | float = 0.0
-    """What the covariates add to the held-out rows' predictions of f."""
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -111,20 +109,12 @@ def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
             )
 
 
-def split_off(rows: Array, training: Data, f: Array) -> tuple[Array, Any]:
-    """The features of these rows, and what their covariates predict of the training set's f."""
-    x, covariates = np.split(rows, [training.x.shape[1]], axis=1)
-    if training.covariates is None:
-        return x, np.zeros((len(x), f.shape[1]))
-    return x, covariates @ weighted_cross(training.covariates, f, training.weights)
-
-
 def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     raw = cast(Data, data.source)
     training = raw.take(train).prepared(data.steps)
-    x, baseline = split_off(dense(features(training.steps, raw.x)), training, f[train])
-    own = _from_rows(x - training.moments().mean, f - baseline, data, train, test)
-    return replace(own, baseline=baseline[test])
+    x, w = np.split(dense(features(training.steps, raw.x)), [training.x.shape[1]], axis=1)
+    f = f - w @ weighted_cross(w[train], f[train], training.weights)
+    return _from_rows(x - training.moments().mean, f, data, train, test)
 
 
 def _from_moments(f: Array, data: Data, folds: Folds | None) -> Iterator[Training]:

@@ -10,13 +10,14 @@ import numpy as np
 
 from ..data.dataset import Data, features
 from ..numerics.blocks import project
+from ..numerics.linalg import regress, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import map_threads
 from ..prediction.reductions import PFCFit
 from ..prediction.rules import basis_predictor
 from .curves import Tuning
 from .folds import Folds, Plan, scored_rows
-from .training_sets import Training, split_off, trainings
+from .training_sets import Training, trainings
 
 T = TypeVar("T")
 
@@ -27,7 +28,6 @@ class Fold:
     """With its feature steps learned from these rows alone."""
     plan: Plan
     """For any tuning inside them."""
-    train: Array
     test: Array
     x: Matrix
     """The held-out predictors, before any step."""
@@ -50,11 +50,26 @@ class CrossValidation:
         """The same folds, for the same rows with another basis or other features."""
         return CrossValidation(data, replace(self.plan, cv=self.folds))
 
+    @cached_property
+    def tested(self) -> Data:
+        """The rows, each less what its covariates predict when it is held out."""
+        data = self.data
+        if data.covariates is None or data.source is None:
+            return data
+        raw, r = np.hstack([data.source.f, data.source.targets]), data.f.shape[1]
+        parts, times = np.zeros(raw.shape), self.folds.test.sum(axis=1, keepdims=True)
+        for train, test in self.folds:
+            weights = data.frequencies[train]
+            w = data.covariates - weighted_mean(data.covariates[train], weights)
+            parts[test] += w[test] @ regress(w[train], raw[train], weights)
+        parts /= np.maximum(times, 1)
+        return replace(data, f=data.source.f - parts[:, :r], baseline=parts[:, r:])
+
     def fold(self, k: int) -> Fold:
         train, test = np.flatnonzero(self.folds.train[:, k]), self.folds.tests[k]
         raw = self.data.source or self.data
         training = raw.take(train).prepared(self.data.steps)
-        return Fold(training, self.plan.within(train), train, test, raw.x[test])
+        return Fold(training, self.plan.within(train), test, raw.x[test])
 
     def map(self, function: Callable[[Fold], T]) -> list[T]:
         """`function` of each fold, in threads."""
@@ -72,7 +87,7 @@ class CrossValidation:
 
         With `whole`, they include the covariates' part, as a predictor's do.
         """
-        data = (self.data.source or self.data) if whole else self.data
+        data = (self.data.source or self.data) if whole else self.tested
         errors, weights = predicted - data.targets[test], data.frequencies[test]
         squares = np.square(errors, out=errors).reshape(*errors.shape[:-2], -1)
         return squares @ np.repeat(weights, errors.shape[-1]) / weights.sum()
@@ -95,7 +110,7 @@ class CrossValidation:
 
     @cached_property
     def responses(self) -> Data:
-        return self.data.responses(self.scored)
+        return self.tested.responses(self.scored)
 
     def gather(self, pieces: Iterable[Array]) -> Array:
         """Folds' predictions in the order of `scored`, averaged where a row is held out again."""
@@ -117,11 +132,9 @@ class CrossValidation:
 
         def predict(fold: Fold) -> list[Array]:
             training, x = fold.training, fold.x[np.isin(fold.test, self.scored)]
-            mean, baseline = self.data.moments().mean, 0.0
-            if training.steps:
-                mean, x = training.moments().mean, features(training.steps, x)
-                x, baseline = split_off(x, training, self.data.f[fold.train])
+            mean = (training if training.steps else self.data).moments().mean
+            x = features(training.steps, x)[:, : len(mean)] if training.steps else x
             maps = [own.directions @ basis_predictor(own, training) for own in fit(training)]
-            return [project(x, mean, coefficients) + baseline for coefficients in maps]
+            return [project(x, mean, coefficients) for coefficients in maps]
 
         return [self.gather(pieces) for pieces in zip(*self.map(predict), strict=True)]

@@ -115,7 +115,7 @@ def test_arrays_and_frames_as_exog(client):
         lambda ddf: pm.pfc("y ~ center(x1)", ddf),
         lambda ddf: pm.pfc("y ~ x1.rank()", ddf),
         lambda ddf: pm.pfc("y ~ x1.fillna(x1.mode()[0])", ddf),
-        lambda ddf: pm.pfc("y ~ .", ddf, structure="shrunk"),
+        lambda ddf: pm.pfc("y ~ .", ddf, structure="factor"),
         lambda ddf: pm.pfc("y ~ .", ddf).fit_auto(),
         lambda ddf: pm.pfc("y ~ .", ddf).fit().bootstrap(),
         lambda ddf: pm.pfc("y ~ .", ddf).fit().get_prediction(ddf),

@@ -85,3 +85,26 @@ for call in (lambda: pfcmodels.r.to_r(res), res.plot_summary, estimators):
 def test_bundled_data():
     assert pm.datasets.tecator().shape == (215, 103)
     assert pm.datasets.wine().shape == (178, 14)
+
+
+def test_a_frame_with_a_matrix_column_is_predicted(r):
+    if not r('nzchar(system.file(package = "pls"))')[0]:
+        pytest.skip("R's pls is not installed")
+    gasoline = r("pls::gasoline")
+    res = pm.pfc("octane ~ .", bridge.from_r(gasoline)).fit()
+    close(r["predict"](bridge.to_r(res), gasoline), res.predict())
+
+
+def test_a_users_variables_hide_none_of_rs_functions(r, df):
+    r("class <- 1; list <- 2; matrix <- 3; levels <- function(x) stop('mine')")
+    try:
+        assert list(bridge.from_r(r("data.frame(g = addNA(factor(c('a', NA))))")).g) == [
+            "a",
+            "<NA>",
+        ]
+        res = pm.pfc("y ~ .", df, adjust="x6").fit()
+        fit = bridge.to_r(res)
+        close(fit.rx2("predict")(bridge.as_r(df)), res.predict())
+        close(fit.rx2("reduce")(bridge.as_r(df)), res.transform())
+    finally:
+        r("rm(class, list, matrix, levels)")

@@ -5,13 +5,12 @@ import pandas as pd
 import patsy
 import polars as pl
 import pytest
-from pfcmodels.io.version1_code import upgraded_code
 from scipy import stats
 
 import pfcmodels as pm
-from pfcmodels.design import Expression
 from pfcmodels.design.formula.safety import require_safe
 from pfcmodels.design.table import Table
+from pfcmodels.io.archive import restore
 from tests.design.cases import encode, mixed_frame, read
 from tests.helpers import close
 
@@ -281,6 +280,7 @@ def test_a_polars_series_of_the_caller_gives_its_own_values():
     ],
 )
 def test_version_1_code_keeps_its_values(code, expected):
-    expression = Expression("term", upgraded_code(code), (), {}, {})
+    fields = {"name": "term", "code": code, "variables": ["tuple"], "constants": ["dict"]}
+    expression = restore(1, ["object", "Expression", fields | {"modules": ["dict"]}], {})
     require_safe(expression)
     close(expression.evaluate(Table(D)), expected, 1e-14)

@@ -21,7 +21,7 @@ def test_standard_errors_are_the_infinitesimal_jackknife(structure, ndir):
     basis, weights = np.c_[y, y**2, y**3], np.full(40, 1e9)
 
     def fit(own):
-        return pm.PFCModel(y, x, basis, ndir, structure, weights=own).fit()
+        return pm.PFCModel(y, x, basis, ndir, structure, freq_weights=own).fit()
 
     res, steps = fit(weights), 1e5 * np.eye(40)
     pairs = [(fit(weights + step), fit(weights - step)) for step in steps]
@@ -30,6 +30,8 @@ def test_standard_errors_are_the_infinitesimal_jackknife(structure, ndir):
         ("gamma", res.gamma_se),
         ("beta", res.beta_se),
         ("directions", res.directions_se),
+        ("standardized_directions", res.standardized_directions_se),
+        *[("gamma_beta", res.gamma_beta_se) for _ in range(ndir == 3)],
     ):
         derivatives = (
             np.array([getattr(up, name) - getattr(down, name) for up, down in pairs]) / 2e5
@@ -51,10 +53,10 @@ def test_linear_unstructured_errors_are_hc2():
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
-def test_inference_with_weights_equals_that_with_repeated_rows(structure):
+def test_inference_with_counts_equals_that_with_repeated_rows(structure):
     df, counts = frame(), np.arange(80) % 3 + 1
     a, b = (
-        pm.pfc("y ~ .", data, pm.basis.poly(3), 1, structure, weights=w).fit()
+        pm.pfc("y ~ .", data, pm.basis.poly(3), 1, structure, freq_weights=w).fit()
         for data, w in ((df, counts), (df.loc[df.index.repeat(counts)].iloc[::-1], None))
     )
     close(a.bse, b.bse, 1e-7)

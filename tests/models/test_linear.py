@@ -152,7 +152,11 @@ def test_the_one_se_rule_takes_the_simplest_fit_within_one_se():
 @pytest.mark.parametrize("model", [pm.LassoModel, pm.RidgeModel, pm.PLSModel])
 def test_the_grid_grows_until_the_minimum_is_inside(model):
     y, x = spectra()
-    curve = model(pm.PLSModel(y, x, 22).fit().fittedvalues + y / 20, x).fit().cv_curve
+    curve = (
+        model(pm.PLSModel(y, x, 22).fit().fittedvalues + y / 20, x)
+        .fit(cv=np.arange(215) % 10)
+        .cv_curve
+    )
     assert len(curve) > (15 if model is pm.PLSModel else 100)
     assert 0 < curve["error"].argmin() < len(curve) - 1
 

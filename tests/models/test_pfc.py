@@ -95,7 +95,7 @@ def test_diagonal_fit_reaches_the_global_maximum(seed):
 def test_linear_isotropic_is_one_component_pls():
     y, x = arrays(30, 90)
     close(
-        pm.PFCModel(y, x).fit().predict(x + 1),
+        pm.PFCModel(y, x, structure="isotropic").fit().predict(x + 1),
         PLSRegression(1, scale=False).fit(x, y).predict(x + 1),
     )
 
@@ -235,8 +235,8 @@ def test_ties_share_a_slice_and_no_slice_is_empty(seed):
         ({"basis": np.ones((7, 1))}, "80 rows"),
         ({"basis": pm.basis.poly(80)}, "distinct values"),
         ({"basis": pm.basis.cases()}, "ndir as a number"),
-        ({"weights": -np.ones(80)}, "frequencies"),
-        ({"weights": np.full(80, 1 / 80)}, "frequencies"),
+        ({"weights": -np.ones(80)}, "≥ 0"),
+        ({"freq_weights": np.full(80, 1 / 80)}, "counts"),
         ({"missing": "ignore"}, "'drop'"),
     ],
 )

@@ -31,14 +31,9 @@ def test_units_change_nothing(name, x_scale, y_scale, offset):
         close(b.llf, a.llf - 80 * 6 * np.log(x_scale), 1e-7)
 
 
-def test_a_weight_is_a_repeated_row(name, monkeypatch):
+def test_a_count_is_a_repeated_row(name):
     df, counts = frame(), np.random.default_rng(1).integers(0, 4, 80)
-    # Copies of a row must share a fold, as a weighted row does.
-    monkeypatch.setattr(
-        "pfcmodels.selection.folds.Folds.stratified",
-        classmethod(lambda cls, d, *_: cls.from_labels(np.unique(d.y, return_inverse=True)[1] % 5)),
-    )
-    weighted = FITS[name]("y ~ .", df.assign(w=counts), weights="w")
+    weighted = FITS[name]("y ~ .", df.assign(w=counts), freq_weights="w")
     repeated = FITS[name]("y ~ .", df.loc[df.index.repeat(counts)])
     assert weighted.nobs == repeated.nobs == counts.sum()
     close(weighted.predict(df), repeated.predict(df), ITERATIVE)
@@ -114,5 +109,5 @@ def test_one_predictor(name, df):
     res = FITS[name]("y ~ x1", df)
     assert "x1" in res.summary().as_text()
     close(res.predict(df.x1), res.fittedvalues)
-    if name in ("isotropic", "diagonal", "envelope", "threshold", "pls", "lad", "gpfc"):
+    if name in ("default", "isotropic", "diagonal", "envelope", "threshold", "pls", "lad", "gpfc"):
         close(res.params, pm.ols("y ~ x1", df).fit().params)

@@ -89,7 +89,10 @@ def test_bayes_predicts_with_the_models_own_slope():
 
 def test_bayes_is_not_overconfident_on_correlated_predictors():
     model = pm.pfc(FAT, pm.datasets.tecator())
-    assert model.fit_regularized("bayes").rsquared > model.fit().rsquared - 0.02
+    assert (
+        model.fit_regularized("bayes").rsquared
+        > pm.PFCModel(model.endog, model.exog, structure="diagonal").fit().rsquared - 0.02
+    )
 
 
 @pytest.mark.parametrize("shape", [(80, 6), (30, 70)])

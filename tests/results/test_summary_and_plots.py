@@ -19,10 +19,9 @@ def test_summary_keeps_gamma_apart_from_the_directions(df):
     summary = res.summary()
     assert isinstance(summary, Summary)
     header, first = summary.tables[2].data[:2]
-    assert header[1:] == ["Gamma", "se(Gamma)", "direction", "se(direction)"]
-    expected = [
-        table.iloc[0, 0] for table in (res.gamma, res.gamma_se, res.directions, res.directions_se)
-    ]
+    assert header[1:] == ["Gamma", "se(Gamma)", "direction", "se(direction)", "importance"]
+    tables = (res.gamma, res.gamma_se, res.standardized_directions, res.standardized_directions_se)
+    expected = [*(table.iloc[0, 0] for table in tables), res.importance.iloc[0]]
     np.testing.assert_allclose(np.float64(first[1:]), expected, rtol=1e-3)
     assert f"{res.llf:.6g}" in summary.as_text()
     assert summary.as_text().isascii()
@@ -52,11 +51,10 @@ def test_names_stay_text(df, name):
 
 
 def test_summary_names_a_better_structure_only_when_needed():
-    assert 'Try structure="unstructured"' in pm.pfc("y ~ .", frame()).fit().summary().notes[-1]
+    assert 'with structure="auto"' in FITS["isotropic"]("y ~ .", frame()).summary().notes[-1]
     assert (
         "reject"
-        not in pm.pfc("y ~ .", pm.simulate.generate(80, np.ones(9), seed=0))
-        .fit()
+        not in FITS["isotropic"]("y ~ .", pm.simulate.generate(80, np.ones(9), seed=0))
         .summary()
         .as_text()
     )

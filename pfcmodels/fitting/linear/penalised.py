@@ -59,7 +59,7 @@ class Penalised(Regression):
     def _curve(self, cv: CrossValidation, grid: Array) -> Tuning:
         def losses(own: Training) -> Array:
             predicted = own.held_out(self.path(own, own.scale(self.standardize), grid))
-            return cv.loss(predicted[:, :, None] + (own.mean_f + own.baseline), own.test)
+            return cv.loss(predicted[:, :, None] + own.mean_f, own.test)
 
         return cv.curve("penalty", grid, cv.map_compact(losses, cv.data.targets, whole=False))
 

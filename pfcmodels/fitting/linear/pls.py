@@ -1,6 +1,6 @@
 """Partial least squares for one response, with all folds advancing together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -35,7 +35,7 @@ class _Problems:
 
     cross: Array
     scale: Array
-    mean_y: Sequence[Any] | Array
+    mean_y: Array
     times_covariance: Callable[[Array], tuple[Array, Array]]
     """r to Σr and r′Σr."""
     held_out: Callable[[int, Array], Array]
@@ -148,7 +148,7 @@ def _tall(data: Data, folds: Folds | None, standardize: bool) -> _Problems:
     return _Problems(
         cross=np.array(cross)[:, :, 0],
         scale=np.array([own.scale(standardize) for own in sets]),
-        mean_y=[own.mean_f + own.baseline for own in sets],
+        mean_y=np.array([own.mean_f[0] for own in sets]),
         times_covariance=times_covariance,
         held_out=lambda k, coefficients: sets[k].held_out(coefficients),
     )

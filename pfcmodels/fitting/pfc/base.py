@@ -105,8 +105,10 @@ class PFCEstimator(BasisReducer):
         if held_out is None:
             rows = data.spaced_rows(LINK_ROWS)
             held_out = HeldOut(rows, fitted.scores[rows] @ to_basis)
+        else:
+            data = CrossValidation(data, fitted.plan).tested
         responses = data.responses(held_out.rows)
-        return link(method, held_out.predicted, to_basis, self.prior(data), responses)[0]
+        return link(method, held_out.predicted, to_basis, self.prior(fitted.data), responses)[0]
 
     def prior(self, data: Data) -> LinearRule | None:
         return on_basis(data) if self.trusts_its_scale else None
@@ -183,9 +185,6 @@ class Tuned(Regularised):
     """A Δ with one tuning value, which is chosen together with the dimension."""
 
     parameter: ClassVar[str]
-
-    def check(self, data: Data) -> None:
-        super().check(data.require_in_memory(f'structure="{self.name}"'))
 
     def fit(self, data: Data, plan: Plan) -> Fitted:
         if self.ndir in (0, "aic", "bic", "lrt"):

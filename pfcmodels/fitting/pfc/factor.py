@@ -35,6 +35,9 @@ class Factors(Tuned):
     def facts(self) -> dict[str, Any]:
         return {"Factors": self.nfactors}
 
+    def check(self, data: Data) -> None:
+        super().check(data.require_in_memory('structure="factor"'))
+
     def row(self) -> dict[str, Any]:
         return super().row() | {"structure": f"factor({self.nfactors})"}
 

@@ -21,8 +21,10 @@ from ...selection.training_sets import residual_rows, whole_training
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
 from .base import Candidate, ClosedForm, Tuned
+from .diagonal import Diagonal
 from .likelihood import assemble
 from .shrunk_path import PENALTIES, ShrunkPath, scalings, shrunk_paths, with_response
+from .unstructured import Unstructured, unstructured_obstacle
 
 
 class Shrunk(Tuned):
@@ -31,8 +33,8 @@ class Shrunk(Tuned):
     """The diagonal that Δ is pulled toward; or "total", or "identity"."""
     sparsity: int = 0
     """How many relevance updates the target has had."""
-    stand_in: ClosedForm | None = None
-    """The likelihood fit that answers for it in tests, when the user asked for no structure."""
+    has_stand_in: bool = False
+    """Whether a likelihood fit answers for it in tests, since the user asked for no structure."""
     name, parameter, trusts_its_scale = "shrunk", "shrinkage", True
 
     def facts(self) -> dict[str, Any]:
@@ -42,12 +44,12 @@ class Shrunk(Tuned):
         return super().row() | {key: vars(self)[key] for key in ("target", "shrinkage", "sparsity")}
 
     def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        return self.stand_in.ladder(data, draws) if self.stand_in else super().ladder(data, draws)
+        return (stand_in(data).ladder if self.has_stand_in else super().ladder)(data, draws)
 
     def predictor_test(
         self, data: Data, ndir: int, tested: Array, draws: Simulation | None
     ) -> Test:
-        test = self.stand_in.predictor_test if self.stand_in else super().predictor_test
+        test = stand_in(data).predictor_test if self.has_stand_in else super().predictor_test
         return test(data, ndir, tested, draws)
 
     def candidates(self, cv: CrossValidation, ndirs: Sequence[int]) -> list[list[Candidate]]:
@@ -62,7 +64,7 @@ class Shrunk(Tuned):
 
     def on_path(self, path: ShrunkPath, k: int, ndir: int) -> Candidate:
         shrinkage = self.shrinkage or float(path.penalties[k] / (1 + path.penalties[k]))
-        estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity, self.stand_in)
+        estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity, self.has_stand_in)
         return Candidate(estimator, path.predicted[k].copy(), path.axes[k, :ndir])
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
@@ -73,7 +75,7 @@ class Shrunk(Tuned):
         """
         r, alpha = data.f.shape[1], cast(float, self.shrinkage)
         training, kappa = whole_training(data, with_response(data)), alpha / (1 - alpha)
-        scaled = next(islice(scalings(training, r, self.target), self.sparsity, None))
+        scaled = next(islice(scalings(training, r, self.target, kappa), self.sparsity, None))
         spectrum, count = scaled.spectrum, len(scaled.kept)
         kept, values = np.isin(np.arange(len(m.mean)), scaled.kept), spectrum.values
         along, ndir = spectrum.explained[:, :r] @ m.whitener, min(ndir, count)
@@ -110,3 +112,8 @@ class Shrunk(Tuned):
         if "inverse" in (fitted.fit.method, fitted.data.response.plain_rule):
             return least_squares_rule(fitted.scores, fitted.data)
         return super().linear_rule(fitted, fit)
+
+
+def stand_in(data: Data) -> ClosedForm:
+    """The most general likelihood fit that the data allow."""
+    return Diagonal() if unstructured_obstacle(data) else Unstructured()

@@ -44,11 +44,11 @@ class Scaled:
     spectrum: Spectrum
 
     @classmethod
-    def of(cls, training: Training, precision: Array) -> "Scaled":
+    def of(cls, training: Training, precision: Array, least_penalty: float) -> "Scaled":
         kept = np.flatnonzero(precision)
         scale = np.sqrt(precision[kept])
         z = (training.x if len(kept) == len(precision) else training.x[:, kept]) * scale
-        return cls(kept, scale, z, Spectrum(z, training.f))
+        return cls(kept, scale, z, Spectrum(z, training.f, least_penalty))
 
     def predicted(self, rows: Array, penalties: Array, r: int) -> Array:
         """The ridge prediction of the first r columns of f: penalties × rows × r."""
@@ -72,7 +72,9 @@ def with_response(data: Data) -> Array:
     return np.hstack([data.f, targets @ whitening(targets, data.weights)])
 
 
-def scalings(training: Training, r: int, target: str) -> Iterator[Scaled]:
+def scalings(
+    training: Training, r: int, target: str, least_penalty: float = np.inf
+) -> Iterator[Scaled]:
     """The scaling for `target`; then ever sparser ones. The first r columns of f are the basis.
 
     Each step is a relevance update (MacKay's): it compares a predictor's squared coefficient
@@ -89,7 +91,7 @@ def scalings(training: Training, r: int, target: str) -> Iterator[Scaled]:
     else:
         precision = reciprocal(variances)
     for step in count():
-        scaled = Scaled.of(training, precision)
+        scaled = Scaled.of(training, precision, least_penalty)
         yield scaled
         spectrum, penalty = scaled.spectrum, _most_likely_penalty(scaled, training, r, p)
         solution = spectrum.lift(spectrum.coordinates[:, r:] / (spectrum.values + penalty)[:, None])
@@ -147,12 +149,10 @@ def shrunk_paths(
     labels = [(target, k) for target, counts in steps.items() for k in counts]
 
     def predict(training: Training) -> list[Array]:
-        held = is_scored[training.test]
-        rows, baseline = training.test_x[held], training.baseline
-        baseline = baseline[held, :r] if isinstance(baseline, np.ndarray) else baseline
+        rows = training.test_x[is_scored[training.test]]
         return [
-            scaled.predicted(rows, penalties, r) + baseline
-            if len(held)
+            scaled.predicted(rows, penalties, r)
+            if len(training.test)
             else scaled.explained(penalties)[:, :r, :r]
             for target, counts in steps.items()
             for k, scaled in enumerate(islice(scalings(training, r, target), counts[-1] + 1))

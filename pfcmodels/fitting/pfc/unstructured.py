@@ -8,7 +8,7 @@ from ...inference.influence import UnstructuredMetric
 from ...inference.ladder import Simulation
 from ...inference.references import chi_square, rao_f
 from ...inference.structure import Test
-from ...numerics.checks import Unavailable, require_memory
+from ...numerics.checks import ColumnError, TooLargeError, Unavailable, require_memory
 from ...numerics.covariance import Covariance, covariance_root, maximum
 from ...numerics.linalg import solve_upper, thin_svd
 from ...numerics.moments import Detail, Moments
@@ -93,3 +93,17 @@ def unstructured(m: Moments, ndir: int) -> PFCFit:
     eigenvalues = correlations**2 / unexplained
     loadings = lifted * correlations
     return assemble(m, axes, loadings, directions, delta, eigenvalues, llf, p * (p + 1) // 2)
+
+
+def unstructured_obstacle(data: Data) -> str | None:
+    """Why an unstructured Δ will not do, if it will not. A predictor is given as {position}."""
+    if 2 * data.p > data.n - data.ncovariates or data.p >= len(data.y) - data.f.shape[1]:
+        return "the rows are too few"
+    try:
+        Unstructured().check(data)
+        Unstructured().estimate(data, 1)
+    except ColumnError as error:
+        return f"predictor {{{error.column}}} is a linear function of others or of the response"
+    except TooLargeError:
+        return "an unstructured Delta would not fit in memory"
+    return None
