@@ -19,8 +19,9 @@ from ..numerics.priors import shrink
 from ..numerics.record import Array, Matrix
 from .units import is_simple
 
-_FALSE_ALARM = 1e-3
-"""How often each check may take independent predictors for correlated ones."""
+_FALSE_ALARM = 1e-4
+"""How often each check may take independent predictors for correlated ones. Discounting
+would then lose a weak signal that all of them share."""
 _SLAB_VARIANCES = np.array([2.0, 4.0, 8.0, 16.0]) ** 2
 """Narrower slabs cannot be told from a shared factor."""
 
