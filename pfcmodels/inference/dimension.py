@@ -1,94 +1,49 @@
-"""Calibrated p-values for the hypothesis that the reduction has a given dimension."""
+"""P-values for the hypothesis that `ndir` directions are enough for PFC."""
+
+from functools import partial
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..data.group_moments import Groups, group_parameters
-from ..numerics.blocks import TILE, spans
-from ..numerics.checks import require_memory
-from ..numerics.linalg import column_squares, reciprocal
+from ..numerics.linalg import column_squares, reciprocal, solve_upper
 from ..numerics.moments import Detail
 from ..numerics.record import Array
-from ..prediction.reductions import PFCFit
-from ..selection.training_sets import dense_matrix
-from .references import rao_f, wishart_ratio
-
-_MOST_PERMUTED = 2000
-"""Beyond this many rows the permutation distribution is drawn from its normal limit."""
+from .rank import rank_pvalue, signal_axes
+from .references import rao_f, residual_df
+from .scores import Transform
 
 
-def wilks_pvalue(data: Data, fit: PFCFit, statistic: float) -> float:
-    r, d = data.f.shape[1], fit.ndir
-    return rao_f(statistic / data.n, data.p - d, r - d, data.n - r - 1)
+def isotropic_pvalue(data: Data, ndir: int) -> float:
+    """It holds also if the predictors are in fact correlated, or of unequal variance."""
+    m = data.moments_at_hand()
+    scaled = partial(np.multiply, m.varies / np.sqrt(m.variances.sum()))
+    return rank_pvalue(data, ndir, scaled, signal_axes(data, ndir, scaled))
 
 
-def envelope_pvalue(data: Data, fit: PFCFit, statistic: float) -> float:
-    n, p, r, d = data.n, data.p, data.f.shape[1], fit.ndir
-    df, known = (p - d) * r, (p - d) * (r + d)
-    return wishart_ratio(statistic, df, known, p - d, (n, n - 1), [(n, n - 1 - r - d)])
+def diagonal_pvalue(data: Data, ndir: int) -> float:
+    """It holds also if the predictors are in fact correlated."""
+    m = data.moments(Detail.DIAGONAL)
+
+    def about(slopes: Array) -> Transform:
+        variances = (m.variances - column_squares(slopes)).clip(0)
+        return partial(np.multiply, reciprocal(np.sqrt(variances)))
+
+    axes = signal_axes(data, ndir, about(m.slopes))
+    return rank_pvalue(data, ndir, about(axes[:, :ndir].T @ m.slopes), axes, standardised=True)
 
 
-def group_pvalue(groups: Groups, with_means: bool, ndir: int, statistic: float) -> float:
-    n, (h, p) = groups.counts.sum(), groups.gaps.shape
-    df = group_parameters(p, h, p, with_means) - group_parameters(p, h, ndir, with_means)
-    null = (n, n - (1 if with_means else h) - ndir)
-    parts = [(count, count - 1 - ndir) for count in groups.counts]
-    return wishart_ratio(statistic, df, df + ndir * (p - ndir), p - ndir, null, parts)
+def unstructured_pvalue(data: Data, ndir: int) -> float:
+    """The statistic is Pillai's trace, the sum of the unused squared canonical correlations."""
+    m = data.moments(Detail.ROOT)
+    root = m.active.spread
+    whitener = np.zeros((len(m.varies), len(root)))
+    whitener[m.varies] = solve_upper(root, np.eye(len(root)))
+    white = partial(np.tensordot, b=whitener, axes=1)
+    return rank_pvalue(data, ndir, white, signal_axes(data, ndir, white), whitened=True)
 
 
-def permutation_pvalue(data: Data, fit: PFCFit, permutations: int, seed: int | None) -> float:
-    """Permute the rows of what the fit leaves, against the basis directions that it does not use.
-
-    Whole rows move together, so correlations between predictors are kept. At d = 0 the test is
-    exact.
-    """
-    rng, d = np.random.default_rng(seed), fit.ndir
-    axes = np.linalg.qr(fit.beta.T, mode="complete")[0]
-    scale = reciprocal(np.sqrt(fit.delta.diagonal))
-    gamma = np.linalg.qr(fit.gamma * scale[:, None])[0]
-    slopes = axes.T @ data.moments().cross / data.n * scale
-    observed = data.n * np.square(slopes[d:] - slopes[d:] @ gamma @ gamma.T).sum()
-    f, counts = data.f @ axes, data.frequencies
-    inflation = (data.n - 1) / (data.n - 1 - d)
-
-    if data.in_memory and data.n <= _MOST_PERMUTED and (counts % 1 == 0).all():
-        residuals = _leftover(dense_matrix(data) - fit.mean, scale, gamma)
-        # A fixed order makes the p-value independent of the order of the rows.
-        order = np.lexsort((column_squares(residuals.T).astype(np.float32), data.y))
-        rows = np.repeat(order, counts[order].astype(int))
-        null = _permuted(residuals[rows], f[rows, d:], permutations, rng)
-    else:
-        spectrum = _leftover_spectrum(data, fit, scale, gamma)
-        null = rng.chisquare(len(axes) - d, (permutations, len(spectrum))) @ spectrum
-    return float((1 + (inflation * null >= observed * (1 - 1e-9)).sum()) / (permutations + 1))
-
-
-def _leftover(rows: Array, scale: Array, gamma: Array) -> Array:
-    """The fitted part lies in the span of Γ, so projecting Γ out removes it too."""
-    rows = rows * scale
-    return rows - rows @ gamma @ gamma.T
-
-
-def _permuted(residuals: Array, unused: Array, count: int, rng: np.random.Generator) -> Array:
-    n, p = residuals.shape
-    if p > n:
-        values, vectors = np.linalg.eigh(residuals @ residuals.T)
-        residuals = vectors * np.sqrt(values.clip(0))
-    null = np.empty(count)
-    for batch in spans(count, 16 * TILE // unused.size):
-        orders = rng.permuted(np.tile(np.arange(n), (len(null[batch]), 1)), axis=1)
-        fitted = unused.T[:, orders].reshape(-1, n) @ residuals
-        null[batch] = column_squares(fitted.T).reshape(unused.shape[1], -1).sum(axis=0) / n
-    return null
-
-
-def _leftover_spectrum(data: Data, fit: PFCFit, scale: Array, gamma: Array) -> Array:
-    """The eigenvalues of the covariance of what the fit leaves."""
-    n, p = data.x.shape
-    if p <= n:
-        require_memory(6.0 * p * p, f"The covariance of {p:,} predictors", 'Use method="chisq".')
-        rows = data.moments(Detail.ROOT).spread / np.sqrt(data.n)
-    else:
-        rows = (dense_matrix(data) - fit.mean) * np.sqrt(data.frequencies / data.n)[:, None]
-    rows = _leftover(rows, scale, gamma)
-    return np.linalg.eigvalsh(rows @ rows.T).clip(0)
+def rao_pvalue(data: Data, ndir: int, statistic: float) -> float:
+    """Rao's F for the likelihood ratio under an unstructured Δ, for independent normal rows."""
+    m = data.moments_at_hand()
+    p, r = int(m.varies.sum()), len(m.slopes)
+    return rao_f(statistic / data.n, p - ndir, r - ndir, residual_df(data, r))

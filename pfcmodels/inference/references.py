@@ -1,9 +1,23 @@
 """Null distributions that hold in small samples."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, digamma, fdtrc, polygamma
+
+from ..data.dataset import Data
+
+
+class Test(NamedTuple):
+    statistic: float
+    df: float
+    pvalue: float
+
+
+def residual_df(data: Data, r: int) -> float:
+    """What the constant, the covariates and r basis columns leave of n."""
+    return data.n - 1 - r - (0 if data.covariates is None else data.covariates.shape[1])
 
 
 def chi_square(statistic: float, df: float) -> float:

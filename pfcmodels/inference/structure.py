@@ -1,39 +1,110 @@
-"""Tests of the form of Δ, from the residuals of the whole basis. They hold for p > n too."""
+"""Tests of the form of Δ, from the residuals e of the whole basis. They hold for p > n too.
 
-from fractions import Fraction
+Unit g has the scores e_g′e_g. Off the diagonal they have mean zero if Δ is diagonal, and on it they
+have equal means if Δ is isotropic. The statistics are Schott's, John's and a score form of
+Bartlett's, without each unit's product with itself, which is where heavy tails enter their means.
+"""
+
+from dataclasses import replace
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.checks import Unavailable
-from ..numerics.linalg import column_squares, reciprocal
+from ..numerics.blocks import TILE, spans
+from ..numerics.linalg import column_squares
 from ..numerics.record import Array
-from ..selection.training_sets import residual_rows, whole_training
-from .references import chi_square, two_moments, wishart_ratio
+from ..selection.training_sets import centred_matrix
+from .references import Test, chi_square, residual_df
+from .units import STEPS, Units, error_blocks
 
 
-class Test(NamedTuple):
-    statistic: float
+class _Departure(NamedTuple):
+    """Of `df` uncorrelated scores: the square of their total, whose mean is Σ sizes + shared."""
+
+    total: float
+    sizes: Array
+    """The square of each unit's scores."""
+    shared: float
     df: float
-    pvalue: float
 
 
 def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
     """Keyed by null and alternative structure."""
-    training = whole_training(data, data.f)
-    residuals = residual_rows(training, data.f.shape[1])
-    residuals = residuals[:, column_squares(residuals) > 1e-13 * training.variances]
-    e, p = data.n - np.linalg.matrix_rank(training.gram_f) - 1, residuals.shape[1]
-    if p < 2 or e < 3:
-        raise Unavailable(
+    units, x = Units(data), centred_matrix(data)
+    nuisance = units.nuisance()
+    nuisance = np.hstack([nuisance, units.contrasts(data.f, nuisance)])
+    residuals = units.residuals(x, nuisance)
+    squares = units.copies[units.codes] @ np.square(residuals)
+    kept = squares > 1e-13 * (data.frequencies @ np.square(x))
+    residuals, squares, p = residuals[:, kept], squares[kept], int(kept.sum())
+    if p < 2 or residual_df(data, 0) - data.moments_at_hand().whitener.shape[1] < 3:
+        raise ValueError(
             "Testing Δ needs at least two predictors and three residual degrees of freedom."
         )
+    residuals, squares = residuals / np.sqrt(squares.mean()), squares / squares.mean()
+    raw, standardised = _shared(units, nuisance, residuals, np.c_[np.ones(p), 1 / squares])
+    variances = _unequal_variances(units, residuals, raw)
+    covariances = _covariances(units, residuals, raw)
+    correlations = _covariances(units, residuals / np.sqrt(squares), standardised)
+    both = _Departure._make(map(add, variances, covariances))
     return {
-        ("isotropic", "diagonal"): _equal_variances(column_squares(residuals), e),
-        ("isotropic", "unstructured"): _sphericity(residuals, e),
-        ("diagonal", "unstructured"): _independence(residuals, e),
+        ("isotropic", "diagonal"): _test(variances, units.copies, 0),
+        ("isotropic", "unstructured"): _test(both, units.copies, p),
+        ("diagonal", "unstructured"): _test(correlations, units.copies, p),
     }
+
+
+def quick_structure_pvalue(data: Data, structure: str) -> float:
+    """The test against an unstructured Δ on at most 1,000 evenly spaced rows and columns."""
+    varying = np.flatnonzero(data.moments_at_hand().varies)
+    part = data.take(data.spaced_rows(1000))
+    part = replace(part, x=part.x[:, varying[:: -(-len(varying) // 1000)]])
+    return structure_tests(part)[structure, "unstructured"].pvalue
+
+
+def _unequal_variances(units: Units, residuals: Array, shared: float) -> _Departure:
+    p, squares = residuals.shape[1], units.totals(np.square(residuals))
+    gaps = squares - squares.mean(axis=1, keepdims=True)
+    # Normal residuals with covariance c have squares with covariance 2c².
+    total = np.square(units.copies @ gaps).sum()
+    return _Departure(total, column_squares(gaps.T), 2 * shared / p, p - 1)
+
+
+def _covariances(units: Units, residuals: Array, shared: float) -> _Departure:
+    p, squares = residuals.shape[1], units.totals(np.square(residuals))
+    if units.grouped:
+        sizes = np.array([_squared_norm(residuals[rows]) for rows in units.members])
+    else:
+        sizes = squares.sum(axis=1) ** 2
+    total = _squared_norm(residuals * np.sqrt(units.copies[units.codes])[:, None])
+    total -= np.square(units.copies @ squares).sum()
+    return _Departure(total, sizes - column_squares(squares.T), shared, p * (p - 1) / 2)
+
+
+def _shared(units: Units, nuisance: Array, residuals: Array, scalings: Array) -> Array:
+    """What the correlation between different units' residuals adds to Σ_{j≠k} (e_j′e_k)².
+
+    Column j has covariance Ω_j = MΛ_jM, and this is Σ_{j≠k} ⟨Ω_j, Ω_k⟩ outside the diagonal
+    blocks: the term for all columns together, less each column's own. With B the observed blocks,
+    ‖MΛM‖² = ⟨Λ, B⟩, of which ‖B‖² lies inside them. Each column of `scalings` gives a factor for
+    every predictor's variance, and has its own result.
+    """
+    frames = units.frames(nuisance)
+    z, e = units.in_frames(frames, nuisance), units.in_frames(frames, residuals)
+
+    def outside(blocks: Array, steps: int) -> Array:
+        errors = error_blocks(blocks, z, units.copies, blocks, steps)
+        return units.copies @ ((errors - blocks) * blocks).sum(axis=(1, 2))
+
+    together, own = np.zeros((*e.shape[:2], e.shape[1], scalings.shape[1])), 0.0
+    for batch in spans(e.shape[2], 4 * TILE // z.size):
+        blocks = e[:, :, None, batch] * e[:, None, :, batch]
+        together += blocks @ scalings[batch]
+        # The columns' own terms are of order 1/p of the whole, and need little precision.
+        own += outside(blocks, 3) @ scalings[batch] ** 2
+    return outside(together, STEPS) - own
 
 
 def _squared_norm(residuals: Array) -> float:
@@ -44,43 +115,19 @@ def _squared_norm(residuals: Array) -> float:
     return float(np.vdot(gram, gram))
 
 
-def _standardised(value: float, mean: float, variance: float, df: float) -> Test:
-    """Shift and scale the statistic to the mean and variance of a χ²."""
-    statistic = df + (value - mean) * np.sqrt(2 * df / variance)
-    return Test(statistic, df, chi_square(statistic, df))
+def _test(departure: _Departure, copies: Array, p: int) -> Test:
+    """Shift and scale the statistic to the χ² that is as skewed as it is.
 
-
-def _equal_variances(variances: Array, e: float) -> Test:
-    """Bartlett's test, with the exact mean and variance of its statistic."""
-    p = len(variances)
-    statistic = e * p * (np.log(variances.mean()) - np.log(variances).mean())
-    pvalue = wishart_ratio(statistic, p - 1, p - 1, 1, (e * p, e * p), [(e, e)] * p)
-    return Test(statistic, p - 1, pvalue)
-
-
-def _sphericity(residuals: Array, e: float) -> Test:
-    """John's tr(W²)/tr(W)², whose exact moments follow from its independence of tr(W)."""
-    p, nu = residuals.shape[1], Fraction(e)
-    k = nu * p
-    first = k * (nu + p + 1)
-    second = first**2 + 4 * k * (2 * nu**2 + 5 * k + 2 * p**2 + 5 * nu + 5 * p + 5)
-    mean = first / (k * (k + 2))
-    variance = second / (k * (k + 2) * (k + 4) * (k + 6)) - mean**2
-    value = _squared_norm(residuals / np.linalg.norm(residuals))
-    return _standardised(value, float(mean), float(variance), _shape(p * (p + 1) / 2 - 1, p, e))
-
-
-def _independence(residuals: Array, e: float) -> Test:
-    """Schott's sum of squared correlations."""
-    p = residuals.shape[1]
-    pairs = p * (p - 1) / 2
-    value = (_squared_norm(residuals * reciprocal(np.sqrt(column_squares(residuals)))) - p) / 2
-    mean, variance = pairs / e, pairs * 2 * (e - 1) / (e**2 * (e + 2))
-    if p < 4:
-        return Test(e * value, pairs, two_moments(value, mean, variance))
-    return _standardised(value, mean, variance, _shape(pairs, p, e))
-
-
-def _shape(df: float, p: int, e: float) -> float:
-    """The df of a χ² as skewed as the statistic. Triples of columns add skewness as p/e grows."""
-    return df / (1 + p / e) ** 2
+    Scores of equal variance give it the variance (2/df)·Σ_{g≠h} sizes_g·sizes_h. Residuals
+    understate that. The factor mean/own makes up for it in simulations; its square overshoots.
+    Among the products of p columns, triples add skewness as p grows beside the number of units.
+    """
+    total, sizes, shared, df = departure
+    own = copies @ sizes
+    mean, pairs = own + shared, own**2 - copies @ sizes**2
+    if not (pairs > 0 and mean > 0):
+        return Test(np.nan, df, np.nan)
+    effective = (copies @ np.sqrt(sizes.clip(0))) ** 2 / own
+    shape = df / (1 + p / effective) ** 2
+    statistic = shape + (total - mean) * np.sqrt(shape * df / pairs * own / mean)
+    return Test(statistic, shape, chi_square(statistic, shape))

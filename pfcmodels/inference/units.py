@@ -1,84 +1,177 @@
-"""The independent units of a sample, rows or groups, and what they do to a score's variance."""
+"""The independent units of a study, and what fitting a regression does to their residuals."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..data.dataset import Data
-from ..numerics.linalg import column_squares
-from ..numerics.record import Array
+from ..numerics.blocks import centred_blocks, over_parts
+from ..numerics.checks import require_memory
+from ..numerics.linalg import reciprocal, whitener
+from ..numerics.record import Array, Matrix
+
+_MOST_GROUPS = 250
+"""So many units estimate a variance well enough, and more would cost time as their square."""
+_FEW = 500
+"""A kernel of so many units takes tens of milliseconds."""
+STEPS = 50
+"""Enough for `error_blocks` to converge while leverages are below about 0.6."""
 
 
-class Residuals(NamedTuple):
-    """What a linear fit leaves of f, for a symmetric residual maker P."""
-
-    values: Array
-    """Pf."""
-    rss: float
-    """tr f′Pf."""
-    df: float
-    absorbed: Array
-    """L such that Z′PZ = Z′Z − LL′."""
-
-
+@dataclass(frozen=True)
 class Units:
-    """For columns whose rows have been multiplied by `root`.
+    """Groups if there are any, and otherwise rows, of which each count is a unit of its own.
 
-    Attributes
-    ----------
-    root : √(weight/n), as a column.
-    fixed : The intercept and the covariates, orthonormal.
-    simple : Whether the rows are independent and have equal sampling weights.
-    counts : How many rows each one stands for.
-    number : The number of units.
-    total : Adds up each unit's terms, so that the squares of the sums estimate a variance.
-    effects : Z′, where Z carries a random effect of each unit to its rows.
+    Beyond `_MOST_GROUPS` groups, several share a unit, which leaves the units independent.
     """
 
-    def __init__(self, data: Data) -> None:
-        rows, ones = np.arange(len(data.f)), np.ones(len(data.f))
-        self.n, self.root = data.n, np.sqrt(data.frequencies / data.n)[:, None]
-        self.fixed = self.root * (1 if data.covariates is None else np.c_[ones, data.covariates])
-        self.counts = ones if data.counts is None else data.counts
-        self.simple = is_simple(data)
-        if data.groups is None:
-            # A row that stands for c copies holds c terms t/c, whose squares add to (t/√c)².
-            self._copies = self.counts
-            self.total = sparse.csr_array((self._copies**-0.5, (rows, rows)))
-        else:
-            codes = np.unique(data.groups, return_inverse=True)[1]
-            self._copies = np.ones(codes.max() + 1)
-            self.total = sparse.csr_array((ones, (codes, rows)))
-        self.number = float(self._copies.sum())
-        self.effects = sparse.csr_array(self.total * self.root.T)
-        self._sizes = (self.effects * self.effects).sum(axis=1)
+    data: Data
 
-    def design_effect(self, z: Array, plain: Array | float, fit: Residuals) -> tuple[Array, Array]:
-        """The factor by which groups and weights raise Var(z′f) above σ²·plain, and its df.
+    @property
+    def grouped(self) -> bool:
+        return self.data.groups is not None
 
-        The errors get a second component, σ_b²ZZ′, which adds σ_b²‖Z′z‖². With M = Z′PZ, both are
-        estimated from E f′Pf = σ²·df + σ_b²·tr M and E ‖Z′Pf‖² = σ²·tr M + σ_b²·tr M².
+    @cached_property
+    def codes(self) -> Array:
+        groups = self.data.groups
+        return np.arange(len(self.data.y)) if groups is None else groups % _MOST_GROUPS
+
+    @cached_property
+    def copies(self) -> Array:
+        counts = self.data.counts
+        return np.ones(self.codes.max() + 1) if self.grouped or counts is None else counts
+
+    @cached_property
+    def roots(self) -> Array:
+        """A column of √(a row's weight in one copy of its unit). It makes least squares plain."""
+        return np.sqrt(self.data.frequencies / self.copies[self.codes])[:, None]
+
+    @cached_property
+    def members(self) -> list[Array]:
+        return np.split(np.argsort(self.codes), np.bincount(self.codes).cumsum()[:-1])
+
+    def cross(self, left: Array, right: Array) -> Array:
+        """left′right over every copy of every row. Leading axes hold separate problems."""
+        return left.swapaxes(-1, -2) * self.copies[self.codes] @ right
+
+    def orthonormal(self, columns: Array) -> Array:
+        return columns @ whitener(self.cross(columns, columns))
+
+    def nuisance(self, *columns: Array) -> Array:
+        """An orthonormal basis of the constant, the covariates and these columns, times `roots`."""
+        covariates = () if self.data.covariates is None else (self.data.covariates,)
+        constant = np.ones_like(self.roots)
+        return self.orthonormal(self.roots * np.hstack([constant, *covariates, *columns]))
+
+    def residuals(self, columns: Array, nuisance: Array) -> Array:
+        """What the nuisance leaves of `roots` times the columns."""
+        columns = self.roots * columns
+        return columns - nuisance @ self.cross(nuisance, columns)
+
+    def contrasts(self, columns: Array, nuisance: Array) -> Array:
+        """An orthonormal basis of what columns of about unit size add to the nuisance."""
+        left = self.residuals(columns, nuisance)
+        values, vectors = np.linalg.eigh(self.cross(left, left))
+        kept = values > 1e-11 * self.data.n
+        return left @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+    def totals(self, values: Array) -> Array:
+        """The sum of the values over each unit's rows."""
+        if not self.grouped:
+            return values
+        rows = np.arange(len(values))
+        adder = sparse.csr_array((np.ones(len(rows)), (self.codes, rows)))
+        return adder @ values
+
+    def products(self, left: Array, x: Matrix, centre: Array) -> Array:
+        """left_g′(x_g − centre) for each unit g, in one pass over x."""
+        count, width = len(self.copies), left.shape[1]
+        what = f"A test of {x.shape[1]:,} predictors"
+        require_memory(3.0 * count * width * x.shape[1], what, 'Use method="chisq".')
+
+        def of_part(part: Matrix, left: Array, codes: Array) -> tuple[Array, Array]:
+            present, codes = np.unique(codes, return_inverse=True)
+            sums = np.zeros((len(present), width, part.shape[1]))
+            for rows, block in centred_blocks(part, centre):
+                own, places = np.unique(codes[rows], return_inverse=True)
+                places = (places[:, None] * width + np.arange(width)).ravel()
+                starts = np.arange(len(block) + 1) * width
+                adder = sparse.csc_array((left[rows].ravel(), places, starts))
+                sums[own] += (adder @ block).reshape(len(own), width, -1)
+            return present, sums
+
+        total = np.zeros((count, width, x.shape[1]))
+        for present, sums in over_parts(x, of_part, left, self.codes):
+            total[present] += sums
+        return total
+
+    def frames(self, columns: Array) -> Array:
+        """Columns that are orthonormal within each unit, and there span the given ones.
+
+        A regression on those columns sees a unit only through its coordinates in this frame.
         """
-        sizes, low = self._sizes, fit.absorbed
-        gram = low.T @ low if len(low) > low.shape[1] else low @ low.T
-        trace = self._copies @ sizes - np.square(low).sum()
-        square = self._copies @ sizes**2 - 2 * sizes @ column_squares(low.T) + np.square(gram).sum()
-        determinant = square - trace**2 / fit.df
-        if min(trace, fit.rss, determinant - 1e-9 * square) <= 0:
-            # The two components cannot be told apart.
-            return np.ones(z.shape[1]), np.full(z.shape[1], fit.df)
-        excess = np.square(self.effects @ fit.values).sum() * fit.df / fit.rss - trace
-        # σ_b² over the mean square f′Pf/df. At the upper limit σ² is zero.
-        ratio = np.clip(excess / determinant, 0, fit.df / trace)
-        exposure = np.maximum(column_squares(self.effects @ z) / plain - trace / fit.df, 0)
-        effect = 1 + ratio * exposure
-        # Satterthwaite's df, from the part of the variance that rests on ‖Z′Pf‖².
-        part = np.minimum(exposure * (trace / determinant + ratio) / effect, 1)
-        return effect, 1 / (part**2 * square / trace**2 + (1 - part) ** 2 / fit.df)
+        if not self.grouped:
+            return np.ones_like(self.roots)
+        frames = np.zeros((len(columns), min(columns.shape[1], max(map(len, self.members)))))
+        for rows in self.members:
+            frames[rows, : len(rows)] = np.linalg.qr(columns[rows])[0]
+        return frames
+
+    def in_frames(self, frames: Array, columns: Array) -> Array:
+        """frames_g′columns_g for each unit g."""
+        if not self.grouped:
+            return columns[:, None]
+        return np.stack([self.totals(own[:, None] * columns) for own in frames.T], axis=1)
+
+    def between(self, columns: Array, blocks: Array) -> Array:
+        """columns′Λcolumns, for a block-diagonal Λ and columns in the units' frames."""
+        return np.tensordot(
+            columns * self.copies[:, None, None], blocks @ columns, ((0, 1), (0, 1))
+        )
+
+    def inflation(self, contrasts: Array, nuisance: Array) -> Array:
+        """For each unit, 1/√(1 − leverage): it restores the size of a score a_g′e_g.
+
+        Under equal variances, residuals make its expected square ‖a_g‖² − ‖a_g′z_g‖², not ‖a_g‖².
+        """
+        whole = self.totals(np.square(contrasts).sum(axis=1))
+        taken = sum(np.square(self.totals(a[:, None] * nuisance)).sum(axis=1) for a in contrasts.T)
+        return np.sqrt(whole * reciprocal(np.maximum(whole - taken, 1e-8 * whole)))
 
 
-def is_simple(data: Data) -> bool:
-    """Whether the rows are independent and have equal sampling weights."""
-    counts = 1.0 if data.counts is None else data.counts
-    return data.groups is None and (data.weights is None or np.allclose(data.weights, counts))
+def are_few(copies: Array, width: int) -> bool:
+    """Whether to work with a units × units kernel, or else with the covariance of `width` scores.
+
+    Copies count, so that frequency weights and repeated rows take the same path.
+    """
+    return max(copies.sum(), len(copies)) <= _FEW or len(copies) <= width
+
+
+def error_blocks(
+    observed: Array, nuisance: Array, copies: Array, start: Array, steps: int = STEPS
+) -> Array:
+    """Unbiased estimates Λ_g of each unit's error products, from those of its residuals.
+
+    With M = I − zz′, errors of block-diagonal covariance Λ leave residuals of covariance MΛM, so
+    solve (MΛM)_gg = observed_g. Each step adds what is still unexplained. Where the leverages are
+    too high for the data to determine Λ, the steps stall and it stays near `start`.
+
+    `nuisance` is units × frame × k, and the blocks are units × frame × frame. A further axis
+    holds separate problems.
+    """
+    if observed.ndim == 3:
+        return error_blocks(observed[..., None], nuisance, copies, start[..., None], steps)[..., 0]
+    count, width, k = nuisance.shape
+    flat, weighted = nuisance.reshape(-1, k), (nuisance * copies[:, None, None]).reshape(-1, k)
+    hat, blocks = nuisance @ nuisance.swapaxes(1, 2), start
+    for _ in range(steps):
+        pulled = (nuisance.swapaxes(1, 2)[:, None] @ blocks).reshape(len(flat), -1)
+        shared = (flat @ (weighted.T @ pulled)).reshape(count, width, k, -1)
+        own = hat[:, None] @ blocks
+        step = observed - (blocks - own - own.swapaxes(1, 2) + nuisance[:, None] @ shared)
+        blocks = blocks + step
+        if np.abs(step).max() <= 1e-8 * np.abs(observed).max():
+            break
+    return blocks
