@@ -31,6 +31,8 @@ class Flips(NamedTuple):
     """tr K₀³."""
     largest: Any = np.inf
     """No choice of signs exceeds this. Without it, few units could never give a small p-value."""
+    least: float = 0.0
+    """The chance that all signs agree, below which no p-value lies."""
 
     def plus(self, other: "Flips") -> "Flips":
         """The sum of two independent statistics."""
@@ -50,7 +52,8 @@ class Flips(NamedTuple):
             lower = (2 * upper - skewness) / (skewness * upper + 2)
             shape = (lower * upper - 1) / (lower + upper)
             to_go = np.clip((upper - self.observed / sd) / (lower + upper), 1e-16, 1)
-            return np.where(sd > 0, betainc(shape * upper, shape * lower, to_go), 1.0)
+            tail = betainc(shape * upper, shape * lower, to_go)
+            return np.where(sd > 0, tail.clip(self.least, 1), 1.0)
 
 
 def from_kernel(observed: float, kernel: Array, copies: Array) -> Flips:
@@ -64,7 +67,7 @@ def from_kernel(observed: float, kernel: Array, copies: Array) -> Flips:
     sizes = np.sqrt(by_unit.clip(0) / copies)
     scale = reciprocal(np.sqrt(sizes))
     largest = np.linalg.eigvalsh(hollow * scale * scale[:, None])[-1] * (copies @ sizes)
-    return Flips(observed, by_unit.sum(), cubes, largest)
+    return Flips(observed, by_unit.sum(), cubes, largest, 0.5 ** (copies.sum() - 1))
 
 
 def from_scores(total: Array, scores: Array, copies: Array) -> Flips:

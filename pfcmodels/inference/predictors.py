@@ -61,8 +61,12 @@ def conditional_pvalue(data: Data, ndir: int, tested: Array) -> float:
     strength = 1 / unexplained - 1 + len(axes) / data.n
     shares = np.minimum(strength / strength[-ndir], 1)
     contrasts = left @ axes * np.sqrt(shares / unexplained)
-    b = both[:, len(rest) :]
-    return float(association(units, contrasts, nuisance, Columns(b, np.zeros(len(own)))).pvalue())
+    # A unit of unusual leverage in X₁ tends to have an unusual variance in X₂. Its residual then
+    # shrinks by 1 − leverage and not by the root of that, as in HC3 beside HC2.
+    inflation = units.inflation(contrasts, nuisance)
+    inflation *= np.maximum(inflation / np.average(inflation, weights=units.copies), 1)
+    b = Columns(both[:, len(rest) :], np.zeros(len(own)))
+    return float(association(units, contrasts, nuisance, b, inflation=inflation).pvalue())
 
 
 def loading_ratio(data: Data, estimator: Estimator, fit: NormalFit, tested: Array) -> Test:

@@ -57,22 +57,30 @@ def association(
     b: Columns,
     lacking: Array | None = None,
     bias: Callable[[Array, Array], float] = lambda *_: 0.0,
+    inflation: Array | None = None,
 ) -> Flips:
     """Under the weights, b must be orthogonal to the nuisance.
 
     Where the axes were estimated, the errors have columns that b is `lacking`, and the statistic
-    has a `bias` that depends on a′Λz and z′Λz.
+    has a `bias` that depends on a′Λz and z′Λz. The default `inflation` is that of `Units`.
     """
     if not contrasts.size or not b.x.shape[1]:
         return Flips(0.0, 0.0, 0.0, 0.0)
     h, lacking = contrasts.shape[1], contrasts[:, :0] if lacking is None else lacking
     test = _few_units if are_few(units.copies, b.x.shape[1]) else _many_rows
-    flips, noise = test(units, contrasts, nuisance, b, lacking)
+    if inflation is None:
+        inflation = units.inflation(contrasts, nuisance)
+    flips, noise = test(units, contrasts, nuisance, b, lacking, inflation)
     return flips._replace(observed=flips.observed - bias(noise[:h, h:], noise[h:, h:]))
 
 
 def _few_units(
-    units: Units, contrasts: Array, nuisance: Array, columns: Columns, lacking: Array
+    units: Units,
+    contrasts: Array,
+    nuisance: Array,
+    columns: Columns,
+    lacking: Array,
+    inflation: Array,
 ) -> tuple[Flips, Array]:
     """The test, and (a z)′Λ(a z). K_gh = ⟨A_gh, B_gh⟩, where A and B are aa′ and bb′ made hollow.
 
@@ -83,7 +91,7 @@ def _few_units(
     frames = units.frames(both)
     both = units.in_frames(frames, both)
     a, z = np.split(both, [contrasts.shape[1]], axis=2)
-    b, inflation = columns.in_frames(units, frames), units.inflation(contrasts, nuisance)
+    b = columns.in_frames(units, frames)
     count, width, h = a.shape
     scores = (a.swapaxes(1, 2) @ b).reshape(count, -1)
     variance = (copies * inflation**2) @ column_squares(scores.T) / (copies @ (a * a).sum((1, 2)))
@@ -113,7 +121,12 @@ def _hollow(v: Array, z: Array, copies: Array, variance: float) -> tuple[Array, 
 
 
 def _many_rows(
-    units: Units, contrasts: Array, nuisance: Array, columns: Columns, lacking: Array
+    units: Units,
+    contrasts: Array,
+    nuisance: Array,
+    columns: Columns,
+    lacking: Array,
+    inflation: Array,
 ) -> tuple[Flips, Array]:
     """From sums over the rows, so that no n × n matrix is formed.
 
@@ -137,7 +150,7 @@ def _many_rows(
         return sums
 
     squares, total, sixth, *grams = columns.by_blocks(
-        of_block, contrasts * units.roots, units.inflation(contrasts, nuisance), units.copies
+        of_block, contrasts * units.roots, inflation, units.copies
     )
     blocks = (squares * units.roots[:, 0] ** 2 + column_squares(lacking.T))[:, None, None]
     errors = error_blocks(blocks, nuisance[:, None], units.copies, blocks)

@@ -230,3 +230,10 @@ def test_unequal_variances_do_not_pass_for_a_second_direction():
         y, x, _ = study(rng, "variance", 80, 600)
         pvalues.append(dimension.isotropic_pvalue(make(y, planted(y, x, 0.5)), 1))
     assert np.mean(np.array(pvalues) < 0.05) < 0.15
+
+
+def test_three_groups_cannot_give_a_small_pvalue():
+    rng, y, x = rows(60)
+    groups = np.arange(60) % 3
+    data = make(y[groups], x + 9 * y[groups, None] + rng.normal(size=4), groups=groups, degree=1)
+    assert dimension.isotropic_pvalue(data, 0) >= 0.25
