@@ -5,7 +5,19 @@ from importlib import import_module
 
 from .tables import publish
 
-NAMES = ("peers", "interfaces", "cluster", "study", "bayes", "default", "prediction", "calibration")
+NAMES = (
+    "peers",
+    "interfaces",
+    "cluster",
+    "study",
+    "bayes",
+    "default",
+    "prediction",
+    "calibration",
+    "study_designs",
+    "design_intervals",
+    "selection",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -26,13 +26,12 @@ def sample(rng, n, p, noise, signal=1.0, curve=0.0):
     )
 
 
-def dimension(rng, structure, noise, p, ndir, effect=0.0):
+def dimension(rng, structure, noise, p, ndir, effect=0.0, method="calibrated"):
     strength = 1 + p**0.25
     signal, curve = (strength, effect * strength) if ndir else (effect * strength / 4, 0.0)
     res = pm.PFCModel(*sample(rng, 100, p, noise, signal, curve), CUBIC, 1, structure).fit()
     return (
-        res.dimension_test(permutations=199, seed=int(rng.integers(2**31))).loc[ndir, "pvalue"]
-        <= 0.05
+        res.dimension_test(method, 199, seed=int(rng.integers(2**31))).loc[ndir, "pvalue"] <= 0.05
     )
 
 
@@ -50,7 +49,7 @@ def predictor(rng, structure, p, effect=0.0):
     y, x = sample(rng, 100, p - 2, structure, 3.0)
     extra = rng.normal(size=(100, 2)) + 0.3 * effect * y[:, None]
     res = pm.PFCModel(y, np.c_[x, extra], CUBIC, 1, structure).fit()
-    return res.predictor_test([f"x{p - 1}", f"x{p}"], permutations=199)["pvalue"] <= 0.05
+    return res.predictor_test([f"x{p - 1}", f"x{p}"])["pvalue"] <= 0.05
 
 
 def screening(rng, p, effect=0.0):

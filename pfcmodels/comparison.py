@@ -19,7 +19,7 @@ from .fitting.pfc.automatic import Automatic
 from .fitting.pfc.bayes import Bayes
 from .fitting.pfc.isotropic import Isotropic
 from .fitting.pfc.threshold import Thresholded
-from .inference.sandwich import standard_error_of_mean
+from .inference.errors.sandwich import standard_error_of_mean
 from .models.pfc import PFCModel
 from .models.plans import CVRule, read_plan
 from .numerics.checks import Unavailable, check_choice

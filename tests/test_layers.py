@@ -16,6 +16,7 @@ LAYERS = [
     "comparison",
 ]
 LAYERS += ["simulate", "demo", "estimators", "r", "__init__"]
+NAMED_TUPLE = ("_asdict", "_fields", "_make", "_replace")
 ROOT = Path(pfcmodels.__file__).parent
 
 
@@ -47,11 +48,13 @@ def test_imports_run_one_way():
 def test_no_module_uses_the_private_names_of_another():
     for parts, tree in modules():
         own = {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
+        own |= {
+            n.attr
+            for n in ast.walk(tree)
+            if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Attribute)
+        }
         for node in ast.walk(tree):
             is_private = isinstance(node, ast.Attribute) and node.attr[0] == "_" != node.attr[1]
             if is_private and parts != ("io", "version1") and node.attr not in own:
                 owner = ast.unparse(node.value)
-                is_twin = isinstance(node.ctx, ast.Store) or node.attr == "_fields"
-                assert (
-                    owner in ("self", "cls") or is_twin or node.attr in ("_asdict", "_replace")
-                ), (parts, owner)
+                assert owner in ("self", "cls") or node.attr in NAMED_TUPLE, (parts, owner)

@@ -102,7 +102,10 @@ def tests(ask: Ask, structure: str) -> Iterator[Check]:
 def screen(ask: Ask, shape: tuple[int, int]) -> Iterator[Check]:
     """ldr rounds to five decimals, so ours are rounded alike."""
     res, question = fitted("isotropic", shape, "poly", 1)
-    theirs, ours = ask("ldr_screen", x=question["x"], f=question["f"]), res.screen().round(5)
+    theirs, ours = (
+        ask("ldr_screen", x=question["x"], f=question["f"]),
+        res.screen(method="exact").round(5),
+    )
     yield agree("F", ours["statistic"], theirs["statistic"])
     yield agree("p-value", ours["pvalue"], theirs["pvalue"])
 

@@ -113,7 +113,8 @@ class Data:
     @property
     def is_plain(self) -> bool:
         """Whether the observations are independent and of equal weight."""
-        return self.groups is None and self.weights is self.counts
+        counts = 1.0 if self.counts is None else self.counts
+        return self.groups is None and (self.weights is None or np.allclose(self.weights, counts))
 
     @cached_property
     def units(self) -> Array | None:
@@ -237,7 +238,6 @@ class Data:
             for own in (self.weights, self.counts, groups, self.covariates, self.baseline)
         )
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        weights = counts if self.weights is self.counts else weights
         y, f, kept = self.y[rows], self.f[rows], (self.response, self.basis, self.triangle)
         return Data(x, y, f, weights, *kept, counts, groups, covariates, baseline)
 
@@ -261,7 +261,10 @@ class Data:
             times = np.bincount(rng.integers(n, size=n), minlength=n)
         else:
             times = rng.multinomial(round(self.n), self.counts / self.counts.sum()) / self.counts
-        rows = replace(raw, weights=self.frequencies * times).take(np.flatnonzero(times))
+        counts = times * (1.0 if self.counts is None else self.counts)
+        rows = replace(raw, weights=self.frequencies * times, counts=counts).take(
+            np.flatnonzero(times)
+        )
         return rows.prepared(self.steps)
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ..inference.intervals import ErrorSizes
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.intervals import ErrorSizes
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array
 from ..prediction.rules import Rule
@@ -25,5 +25,6 @@ class Derived:
     spreads: Array | None = None
     score_spreads: Array | None = None
     importance: Array | None = None
+    activity: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""

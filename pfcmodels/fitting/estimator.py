@@ -10,8 +10,8 @@ import numpy as np
 from ..data.adjust import Adjust
 from ..data.bases import Basis
 from ..data.dataset import Data, FeatureMap
-from ..inference.intervals import ErrorSizes
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.intervals import ErrorSizes
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.blocks import varying
 from ..numerics.checks import Unavailable, require_variation
 from ..numerics.linalg import weighted_cross, weighted_mean

@@ -10,8 +10,8 @@ from ..data.adjust import Adjust
 from ..data.bases import Cuts, indicators
 from ..data.dataset import Data, FeatureMap
 from ..data.group_moments import Groups, group_parameters, summarise
-from ..inference.dimension import group_pvalue
-from ..inference.ladder import Ladder, Simulation
+from ..inference.hypotheses.family_dimension import core_pvalue, lad_pvalue, wishart_pvalue
+from ..inference.ladder import Ladder, Reference
 from ..numerics.covariance import maximum
 from ..numerics.linalg import (
     column_squares,
@@ -65,20 +65,29 @@ class CORE(Reducer):
     def from_groups(self, groups: Groups, ndir: int) -> GroupFit:
         return _fit_groups(groups, self.with_means, ndir, self.starts, self.seed)
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        return self.group_ladder(self._groups(data), draws)
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        ladder = self.group_ladder(self._groups(data), reference)
+        if reference is None or reference.is_exact:
+            return ladder
+        test, codes = (
+            lad_pvalue if self.with_means else core_pvalue,
+            np.searchsorted(self.cuts, data.y),
+        )
+        return replace(ladder, pvalue=lambda fit, _: test(data, fit, codes))
 
-    def group_ladder(self, groups: Groups, draws: Simulation | None) -> Ladder:
+    def group_ladder(self, groups: Groups, reference: Reference | None) -> Ladder:
+        """From the groups' moments alone, and so with tests that assume normal errors."""
+
         def pvalue(null: GroupFit, statistic: float) -> float:
-            return group_pvalue(groups, self.with_means, null.ndir, statistic)
+            return wishart_pvalue(groups, self.with_means, null.ndir, statistic)
 
         p, n = groups.gaps.shape[1], groups.counts.sum()
-        return Ladder(partial(self.from_groups, groups), p, n, draws and pvalue)
+        return Ladder(partial(self.from_groups, groups), p, n, reference and pvalue)
 
     def choose_among(self, groups: Groups) -> int:
         """The dimension, when there are no rows."""
         if isinstance(self.ndir, str):
-            return self.group_ladder(groups, Simulation()).choose(self.ndir)
+            return self.group_ladder(groups, Reference()).choose(self.ndir)
         return min(groups.gaps.shape[1], len(self.labels) - 1 if self.ndir is None else self.ndir)
 
     def rule(self, fitted: Fitted, method: str) -> Rule:

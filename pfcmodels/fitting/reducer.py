@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.bases import Basis
 from ..data.dataset import Data
-from ..inference.ladder import Ladder, Simulation
+from ..inference.ladder import Ladder, Reference
 from ..numerics.checks import Unavailable, check_choice, check_count
 from ..numerics.linalg import leading_signs
 from ..numerics.record import Array
@@ -50,8 +50,8 @@ class Reducer(Estimator):
     def default_ndir(self, data: Data) -> int:
         return self.most(data)
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        """The fits by dimension. Without `draws`, its tests are the classical χ²."""
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        """The fits by dimension. Without `reference`, its tests are the classical χ²."""
         raise Unavailable(
             "This fit has no likelihood ratio test of dimension. Test with a basis of y and "
             'structure="diagonal" or "unstructured", or choose by ndir="cv".'
@@ -62,7 +62,7 @@ class Reducer(Estimator):
         if self.ndir == "cv":
             ndirs = self.dimensions(data.require_in_memory('ndir="cv"'))
         elif isinstance(self.ndir, str):
-            ndirs = [self.ladder(data, Simulation(seed=plan.seed)).choose(self.ndir)]
+            ndirs = [self.ladder(data, Reference()).choose(self.ndir)]
         else:
             ndirs = [self.default_ndir(data) if self.ndir is None else int(self.ndir)]
         return self.tune(CrossValidation(data, plan), ndirs)
@@ -94,6 +94,15 @@ class Reducer(Estimator):
 
     def default_method(self, data: Data) -> str:
         return self.methods[0]
+
+    def activity(self, data: Data, fit: LikelihoodFit) -> Array:
+        """Per predictor: whether it has a part in the fit, or the probability that it does."""
+        return fit.kept
+
+    def redraw(self, ndir: int, data: Data) -> tuple[Array, Array, Array]:
+        """What the bootstrap keeps of a fit to a resample."""
+        fit = self.estimate(data, ndir)
+        return fit.gamma, fit.directions, self.activity(data, fit)
 
     def finish(self, fit: Fit, data: Data) -> Fit:
         return fit

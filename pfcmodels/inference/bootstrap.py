@@ -13,7 +13,8 @@ from ..numerics.record import Array
 from ..numerics.threads import one_blas_thread, run_tasks
 from ..prediction.reductions import LikelihoodFit
 
-Refit = Callable[[Data], LikelihoodFit]
+Refit = Callable[[Data], tuple[Array, Array, Array]]
+"""Rows to Γ, the directions, and each predictor's activity."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,7 @@ def _batch(
     with one_blas_thread():
         for seed in seeds:
             try:
-                fit = refit(data.resampled(np.random.default_rng(seed)))
+                outcomes.append(refit(data.resampled(np.random.default_rng(seed))))
             except Unavailable as error:
                 outcomes.append(error)
-                continue
-            outcomes.append((fit.gamma, fit.directions, fit.kept))
     return outcomes

@@ -9,15 +9,17 @@ import numpy as np
 
 from ..numerics.checks import Unavailable
 from ..prediction.reductions import LikelihoodFit
-from .references import chi_square
+from .hypotheses.references import chi_square
 
 _LEVEL = 0.05
 """Of each test in the sequence behind ndir="lrt"."""
 
 
-class Simulation(NamedTuple):
-    """For a null distribution that is simulated."""
+class Reference(NamedTuple):
+    """Which null distribution a test uses in place of the classical χ²."""
 
+    is_exact: bool = False
+    """Whether it is the one for independent rows of equal variance, and not the robust one."""
     permutations: int = 999
     seed: int | None = 0
 
@@ -70,3 +72,12 @@ class Ladder:
             if value - 2 * (ceiling - self[ndir].llf) >= least:
                 break
         return best
+
+
+def only_robust(
+    reference: Reference | None, pvalue: Callable[[Any], float]
+) -> Callable[[Any, float], float] | None:
+    """A ladder's test, for a model that has no exact one."""
+    if reference and reference.is_exact:
+        raise Unavailable('This model has no exact test. Use method="calibrated".')
+    return reference and (lambda fit, _: pvalue(fit))

@@ -13,7 +13,7 @@ from ..data.responses import Simplex, SoftRange
 from ..design import Encoder, Expression, Factor, Product, Sample, Schema
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit, Selection
-from ..fitting.families.glm import Families, FamilyFit
+from ..fitting.families.glm import Families
 from ..fitting.families.ising import Ising
 from ..fitting.groups import CORE, LAD, GroupFit
 from ..fitting.linear.base import PathFit
@@ -31,9 +31,10 @@ from ..fitting.pfc.shrunk import Shrunk
 from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
-from ..inference.intervals import ErrorSizes
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.intervals import ErrorSizes
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.covariance import Covariance
+from ..prediction.families import FamilyFit
 from ..prediction.links import HeldOut
 from ..prediction.reductions import PFCFit
 from ..prediction.rules import InverseRule, LinearRule, MappedRule
@@ -117,7 +118,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "derived": (
         Derived,
         "rules intervals errors covariance training_error score spreads score_spreads "
-        "importance misfit",
+        "importance activity misfit",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

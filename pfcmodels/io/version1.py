@@ -26,7 +26,7 @@ from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.components import Components
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.reducer import Reducer
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.record import Array
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit
@@ -169,8 +169,9 @@ def _derived(old: Old, fit: Fit) -> Derived:
     memo, reduction, methods = old._memo, old._fit, fit.estimator.methods
     rules = {name: memo[name] for name in methods if name in memo}
     intervals = {name: memo[f"{name} errors"] for name in methods if f"{name} errors" in memo}
+    activity = reduction.kept if isinstance(reduction, PFCFit) else None
     if old.model.has_rows:
-        return Derived(rules, intervals)
+        return Derived(rules, intervals, activity=activity)
     errors = memo.get(
         "errors", StandardErrors(None, np.nan, reason="these results were saved without any")
     )
@@ -199,6 +200,7 @@ def _derived(old: Old, fit: Fit) -> Derived:
         spreads,
         None,
         importance,
+        activity,
         misfit,
     )
 

@@ -13,7 +13,7 @@ from ..docstrings import documented
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit
 from ..fitting.groups import CORE, LAD, group_importance, group_rule
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.checks import check_count, require_memory
 from ..numerics.record import Array
 from ..numerics.subspaces import STARTS

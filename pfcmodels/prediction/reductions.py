@@ -63,7 +63,7 @@ class LikelihoodFit(Reduction):
 
     @property
     def kept(self) -> Array:
-        """Per predictor: whether it has a part in the fit, or the probability that it does."""
+        """Per predictor: whether it has a part in the fit."""
         return self.varies
 
     def criterion(self, name: str, n: float) -> float:
@@ -88,7 +88,7 @@ class BasisFit(LikelihoodFit):
 class PFCFit(BasisFit):
     delta: Covariance
     inclusion: Array | None = None
-    """Per predictor: whether it was kept, or the posterior probability that it is active."""
+    """Whether a sparse fit kept each predictor."""
     noise: Array | None = None
     """The covariance of the scores given y that predictions should assume, if not Δ's own."""
     is_concealed: bool = False

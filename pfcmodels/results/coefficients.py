@@ -13,8 +13,8 @@ from scipy.special import stdtr, stdtrit
 from ..data.dataset import features
 from ..design import is_dask, new_predictors
 from ..fitting.estimator import Estimator, refit_and_predict
-from ..inference.intervals import ErrorSizes
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.intervals import ErrorSizes
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.blocks import centred_blocks
 from ..numerics.checks import Unavailable, needs_memory
 from ..numerics.linalg import weighted_mean

@@ -5,7 +5,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from ..fitting.families.glm import Families, FamilyFit
+from ..fitting.families.glm import Families
+from ..prediction.families import FamilyFit
 from .likelihood import BasisResults
 from .summary import Summary, listed
 

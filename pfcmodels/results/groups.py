@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.groups import CORE, GroupFit
-from ..inference.ladder import Ladder, Simulation
+from ..inference.ladder import Ladder, Reference
 from ..prediction.rules import InverseRule
 from .base import as_table
 from .likelihood import LikelihoodResults
@@ -71,8 +71,9 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
 
         Parameters
         ----------
-        method : {"calibrated", "chisq"}
-            The calibrated p-value matches the likelihood ratio's small-sample mean and variance.
+        method : {"calibrated", "exact", "chisq"}
+            The calibrated test holds under heavy tails, weights and groups. "exact" matches the
+            likelihood ratio's mean and variance under normal errors, and serves without rows.
         max_ndir : int, optional
             The last dimension to test: by default 10, or the fit's own.
 
@@ -84,8 +85,12 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
         most = max(10, self.ndir) if max_ndir is None else max_ndir
         return super().dimension_test(method, max_ndir=most)
 
-    def _ladder(self, draws: Simulation | None) -> Ladder:
-        return self._estimator.group_ladder(self._reduction.groups, draws)
+    def _ladder(self, reference: Reference | None) -> Ladder:
+        if self.model.has_rows:
+            return super()._ladder(reference)
+        if reference and self._schema.row_options.keys() - {"freq_weights"}:
+            _ = self.model.sample  # The test for weights and groups needs the rows.
+        return self._estimator.group_ladder(self._reduction.groups, reference)
 
     def _describe(self, summary: Summary) -> None:
         facts = {"Groups": len(self._groups), "Directions": self._dimension_fact()}

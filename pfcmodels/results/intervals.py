@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from ..inference.intervals import ErrorSizes
+from ..inference.errors.intervals import ErrorSizes
 from ..numerics.checks import check_number
 
 

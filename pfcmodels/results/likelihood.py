@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from ..design import Schema
 from ..fitting.reducer import Reducer
 from ..inference.bootstrap import resample
-from ..inference.ladder import Ladder, Simulation
+from ..inference.ladder import Ladder, Reference
 from ..numerics.checks import check_choice, check_count
 from ..numerics.record import Array
 from ..plots.canvas import plot
@@ -95,7 +96,7 @@ class LikelihoodResults(WaldResults):
             self._checked().data.require_in_memory("bootstrap()"),
             check_count("nboot", nboot, 2),
         )
-        refit = partial(self._estimator.estimate, ndir=self.ndir)
+        refit = partial(self._estimator.redraw, self.ndir)
         draws = resample(data, self._reduction, refit, nboot, seed, n_jobs)
         return BootstrapResults(self.gamma, self.directions, draws)
 
@@ -110,10 +111,12 @@ class LikelihoodResults(WaldResults):
 
         Parameters
         ----------
-        method : {"calibrated", "chisq"}
-            The classical χ² reference is liberal unless n ≫ p.
+        method : {"calibrated", "exact", "chisq"}
+            The calibrated test holds under heavy tails, unequal variances, weights and groups.
+            "exact" is Rao's F or a permutation test, which has more power in a small sample of
+            independent rows with equal variance. The classical χ² is liberal unless n ≫ p.
         permutations, seed : int
-            For a null distribution that is simulated.
+            For the permutation test.
         max_ndir : int, optional
             The last dimension to test.
 
@@ -124,7 +127,7 @@ class LikelihoodResults(WaldResults):
             and `pvalue`.
         """
         with self.model.naming():
-            ladder = self._ladder(read_simulation(method, permutations, seed))
+            ladder = self._ladder(read_reference(self._schema, method, permutations, seed))
             most = ladder.most if max_ndir is None else check_count("max_ndir", max_ndir, 0)
             ndirs = pd.RangeIndex(min(most, ladder.most) + 1, name="ndir")
             columns = ["llf", "aic", "bic", "statistic", "df", "pvalue"]
@@ -135,8 +138,8 @@ class LikelihoodResults(WaldResults):
         """AIC and BIC against the dimension, with the tests' p-values."""
         return draw_dimension(self.dimension_test(), self.ndir, ax)
 
-    def _ladder(self, draws: Simulation | None) -> Ladder:
-        return self._estimator.ladder(self._checked().data, draws)
+    def _ladder(self, reference: Reference | None) -> Ladder:
+        return self._estimator.ladder(self._checked().data, reference)
 
     def _dimension_fact(self) -> str:
         choice = cast(Reducer, self.model.estimator).ndir
@@ -218,8 +221,11 @@ class BasisResults(LikelihoodResults):
         self._add_strengths(summary, f"Strength of each direction, and beta{shown}", columns)
 
 
-def read_simulation(method: str, permutations: int, seed: int | None) -> Simulation | None:
-    check_choice("method", method, ("calibrated", "chisq"))
-    return (
-        None if method == "chisq" else Simulation(check_count("permutations", permutations), seed)
-    )
+def read_reference(
+    schema: Schema, method: str, permutations: int = 999, seed: int | None = 0
+) -> Reference | None:
+    check_choice("method", method, ("calibrated", "exact", "chisq"))
+    if method == "exact" and schema.row_options.keys() - {"freq_weights"}:
+        raise ValueError('method="exact" needs independent rows of equal weight. Leave it out.')
+    count = check_count("permutations", permutations)
+    return None if method == "chisq" else Reference(method == "exact", count, seed)

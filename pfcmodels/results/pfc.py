@@ -12,8 +12,9 @@ from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.suited import stated
 from ..fitting.pfc.threshold import Thresholded, loading_sizes
-from ..inference.standard_errors import StandardErrors
+from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.linalg import unit_columns
+from ..numerics.record import Array
 from ..plots.canvas import plot
 from ..plots.tuning import draw_path, draw_selection
 from ..prediction.reductions import PFCFit
@@ -64,13 +65,17 @@ class PFCResults(PFCInference, tag="results.pfc"):
     @property
     def selected(self) -> pd.Index:
         """The predictors that a sparse fit kept, or whose `prob_active` is above one half."""
-        return self._schema.names[self._reduction.kept > 0.5]
+        return self._schema.names[self._activity() > 0.5]
 
     @property
     def prob_active(self) -> pd.Series | None:
-        """For a Bayes fit, each predictor's posterior probability of a non-zero loading."""
+        """For a Bayes fit, the posterior probability that each predictor's loading is not zero.
+
+        It concerns each predictor alone, and allows for their correlation. For the predictors that
+        matter given the others, see `select`.
+        """
         is_bayes = isinstance(self.settings, Bayes)
-        return self._by_predictor(self._reduction.kept, "prob_active") if is_bayes else None
+        return self._by_predictor(self._activity(), "prob_active") if is_bayes else None
 
     @property
     def threshold(self) -> float | None:
@@ -123,6 +128,11 @@ class PFCResults(PFCInference, tag="results.pfc"):
         path = pd.DataFrame(values, pd.Index(grid, name="threshold"), self._schema.names[shown])
         return draw_path(path, self.threshold or 0.0, "loading", ax)
 
+    def _activity(self) -> Array:
+        if self._derived.activity is None:
+            self._derived.activity = self.settings.activity(self._checked().data, self._reduction)
+        return self._derived.activity
+
     def _misfit(self) -> float:
         if self._derived.misfit is None:
             self._derived.misfit = self.settings.misfit(self._checked().data)
@@ -131,6 +141,7 @@ class PFCResults(PFCInference, tag="results.pfc"):
     def _learn_from_rows(self) -> None:
         super()._learn_from_rows()
         self._misfit()
+        self._activity()
 
     def _describe(self, summary: Summary) -> None:
         fit, selection, measures = self._reduction, self._fit.selection, self._likelihood_facts()
@@ -141,7 +152,9 @@ class PFCResults(PFCInference, tag="results.pfc"):
             "Prediction": self.method,
             "sigma^2": self.sigma2,
             **self.settings.facts(),
-            "Selected": None if fit.inclusion is None else len(self.selected),
+            "Selected": None
+            if fit.inclusion is None and self.prob_active is None
+            else len(self.selected),
         }
         if selection is not None:
             measures[f"CV {self._response.loss_name}"] = selection.error[selection.chosen]

@@ -12,11 +12,13 @@ from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.diagonal import Diagonal
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.unstructured import Unstructured
-from ..inference.predictors import marginal_f_tests
-from ..inference.references import chi_square
-from ..inference.structure import Test, structure_tests
-from ..numerics.checks import check_number
-from .likelihood import BasisResults, read_simulation
+from ..inference.discovery.selection import select
+from ..inference.hypotheses.references import Test, chi_square
+from ..inference.hypotheses.screening import marginal_tests
+from ..inference.hypotheses.structure import structure_tests
+from ..inference.ladder import Reference
+from ..numerics.checks import check_choice, check_number
+from .likelihood import BasisResults, read_reference
 
 
 class PFCInference(BasisResults):
@@ -74,9 +76,12 @@ class PFCInference(BasisResults):
         DataFrame
             `statistic`, `df` and `pvalue`, by null and alternative.
         """
-        draws, data = read_simulation(method, 1, None), self._with_basis("structure_test()")
+        check_choice("method", method, ("calibrated", "chisq"))
+        data = self._with_basis("structure_test()")
         with self.model.naming():
-            tests = structure_tests(data) if draws else _likelihood_ratios(data, self.ndir)
+            tests = (
+                _likelihood_ratios(data, self.ndir) if method == "chisq" else structure_tests(data)
+            )
         index = pd.MultiIndex.from_tuples(tests, names=["null", "alternative"])
         return pd.DataFrame(list(tests.values()), index, dtype=float)
 
@@ -90,7 +95,8 @@ class PFCInference(BasisResults):
         """Test that some predictors add nothing to the reduction.
 
         With an unstructured Δ the hypothesis is that y is independent of them given the others.
-        With an isotropic or diagonal Δ it is that their loadings are zero.
+        With an isotropic or diagonal Δ it is that their loadings are zero. A default fit that is
+        shrunk takes the first test if p ≤ n/2 with no collinearity, and otherwise the second.
 
         Parameters
         ----------
@@ -104,9 +110,9 @@ class PFCInference(BasisResults):
         Series
             The likelihood ratio `statistic`, its `df` and its `pvalue`.
         """
-        data, draws = (
+        data, reference = (
             self._with_basis("predictor_test()"),
-            read_simulation(method, permutations, seed),
+            read_reference(self._schema, method, permutations, seed),
         )
         if not self.ndir:
             raise ValueError("A fit with ndir=0 has no reduction to test. Fit with ndir=1.")
@@ -114,15 +120,20 @@ class PFCInference(BasisResults):
         if not (tested & self._reduction.varies).any():
             raise ValueError("Those predictors are constant, and already have no part in the fit.")
         with self.model.naming():
-            return pd.Series(self.settings.predictor_test(data, self.ndir, tested, draws)._asdict())
+            return pd.Series(
+                self.settings.predictor_test(data, self.ndir, tested, reference)._asdict()
+            )
 
-    def screen(self, alpha: float = 0.05) -> pd.DataFrame:
+    def screen(self, alpha: float = 0.05, method: str = "calibrated") -> pd.DataFrame:
         """Test each predictor, on its own, against the basis.
 
         Parameters
         ----------
         alpha : float
             The false discovery rate for `selected`.
+        method : {"calibrated", "exact"}
+            The calibrated p-values hold under heavy tails, unequal variances, weights and groups.
+            "exact" gives those of the F distribution, which have more power below about 30 rows.
 
         Returns
         -------
@@ -130,12 +141,33 @@ class PFCInference(BasisResults):
             By predictor: the F `statistic`, its `pvalue`, Benjamini and Hochberg's
             `pvalue_adjusted`, and `selected`.
         """
-        statistic, pvalues = marginal_f_tests(self._with_basis("screen()", in_memory=False))
+        check_choice("method", method, ("calibrated", "exact"))
+        is_exact = cast(Reference, read_reference(self._schema, method)).is_exact
+        statistic, pvalues = marginal_tests(self._with_basis("screen()", False), not is_exact)
         adjusted, varies = np.full(len(pvalues), np.nan), self._reduction.varies
         adjusted[varies] = false_discovery_control(pvalues[varies])
         selected = adjusted <= check_number("alpha", alpha, 0, 1)
         columns = {"statistic": statistic, "pvalue": pvalues, "pvalue_adjusted": adjusted}
         return pd.DataFrame(columns | {"selected": selected}, self._schema.names)
+
+    def select(self, fdr: float = 0.1) -> pd.DataFrame:
+        """The predictors that matter given the others, with the false discovery rate controlled.
+
+        It depends on the data and the basis, not on Δ, and so serves any fit and any p. The
+        control is approximate, and shown by simulation. Nothing in it is random.
+
+        Parameters
+        ----------
+        fdr : float
+            The expected share of false ones among those selected.
+
+        Returns
+        -------
+        DataFrame
+            By predictor: the robust F `statistic`, its `pvalue`, the least `fdr` that selects it
+            (`qvalue`), and `selected`.
+        """
+        return pd.DataFrame(vars(select(self._with_basis("select()"), fdr)), self._schema.names)
 
     def _with_basis(self, what: str, in_memory: bool = True) -> Data:
         if not self._fit.basis_names:

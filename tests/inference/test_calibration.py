@@ -23,13 +23,11 @@ def test_tests_hold_their_level_and_have_power(trial, options):
     assert c.rate(trial, 30, **options, effect=1.5) > 20
 
 
-def test_the_large_sample_null_holds_its_level(monkeypatch):
-    monkeypatch.setattr("pfcmodels.inference.dimension._MOST_PERMUTED", 0)
-    assert (
-        2
-        <= c.rate(c.dimension, 300, structure="isotropic", noise="unstructured", p=10, ndir=0)
-        <= 9
-    )
+@pytest.mark.parametrize("most_permuted", [0, 2000])
+def test_the_permutation_test_and_its_limit_hold_their_level(most_permuted, monkeypatch):
+    monkeypatch.setattr("pfcmodels.inference.hypotheses.permutation._MOST_PERMUTED", most_permuted)
+    options = {"structure": "isotropic", "noise": "unstructured", "p": 10, "ndir": 0}
+    assert 2 <= c.rate(c.dimension, 300, **options, method="exact") <= 9
 
 
 @pytest.mark.parametrize("structure", ["diagonal", "unstructured"])

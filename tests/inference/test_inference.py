@@ -98,7 +98,7 @@ def test_unstructured_tests_are_wilks_exact_tests():
             .iloc[0, -1]
         )
 
-    table = res.dimension_test()
+    table = res.dimension_test("exact")
     close(table.loc[0, "pvalue"], wilks(x, design))
     assert list(table.columns) == ["llf", "aic", "bic", "statistic", "df", "pvalue"]
     assert list(table["df"]) == [16, 7, 0]
@@ -107,7 +107,8 @@ def test_unstructured_tests_are_wilks_exact_tests():
         stats.chi2.sf(table["statistic"], table["df"])[:2],
     )
     close(
-        res.predictor_test(["x1", "x2", "x3"])["pvalue"], wilks(x[:, :3], np.c_[design, x[:, 3:]])
+        res.predictor_test(["x1", "x2", "x3"], "exact")["pvalue"],
+        wilks(x[:, :3], np.c_[design, x[:, 3:]]),
     )
 
 
@@ -133,7 +134,7 @@ def test_screen_is_an_f_test_for_each_predictor():
     res = pm.PFCModel(y, np.c_[x, np.ones(25)], pm.basis.poly(3)).fit()
     fits, table = (
         [sm.OLS(column, sm.add_constant(res.basis_values)).fit() for column in x.T],
-        res.screen(),
+        res.screen(method="exact"),
     )
     close(table["statistic"], [*(fit.fvalue for fit in fits), np.nan])
     close(

@@ -5,35 +5,27 @@ from itertools import product
 
 import numpy as np
 import pytest
+from pfcmodels.fitting.unstructured import unstructured
 from scipy import sparse, stats
 from scipy.linalg import block_diag
 
+import pfcmodels as pm
 from benchmarks.study_designs import planted, study
-from pfcmodels.data.bases import whiten
-from pfcmodels.data.dataset import Data
-from pfcmodels.fitting.families.glm import fit_families
-from pfcmodels.fitting.groups import fit_groups, summarise
-from pfcmodels.fitting.pfc import likelihood as pfc
-from pfcmodels.fitting.pfc.envelope import envelope
-from pfcmodels.inference import dimension, family_dimension, flips, predictors
-from pfcmodels.inference.screening import marginal_tests
-from pfcmodels.inference.structure import structure_tests
-from pfcmodels.inference.units import error_blocks
+from pfcmodels.fitting.families.glm import Families
+from pfcmodels.fitting.groups import CORE, LAD
+from pfcmodels.fitting.pfc.diagonal import Diagonal
+from pfcmodels.fitting.pfc.envelope import Envelope
+from pfcmodels.inference.hypotheses import dimension, family_dimension, flips, predictors
+from pfcmodels.inference.hypotheses.screening import marginal_tests
+from pfcmodels.inference.hypotheses.structure import structure_tests
+from pfcmodels.inference.hypotheses.units import error_blocks
+from pfcmodels.inference.ladder import Reference
 from pfcmodels.numerics.blocks import Partitioned
-from pfcmodels.numerics.moments import Detail
 
 
 def make(y, x, weights=None, counts=None, groups=None, adjust=None, degree=3):
-    total, f, covariates = counts, y[:, None] ** np.arange(1, degree + 1), None
-    if weights is not None:
-        each = np.ones(len(y)) if counts is None else counts
-        total = each * weights * each.sum() / (each @ weights)
-    if adjust is not None:
-        covariates, w = whiten(adjust, total).white, np.ones(len(y)) if total is None else total
-        x, f = (v - covariates @ (covariates.T * w @ v) / w.sum() for v in (x, f))
-    return Data(
-        x, y, whiten(f, total).white, total, 0, counts=counts, groups=groups, covariates=covariates
-    )
+    options = {"weights": weights, "freq_weights": counts, "groups": groups, "adjust": adjust}
+    return pm.PFCModel(y, x, y[:, None] ** np.arange(1, degree + 1), 1, "isotropic", **options).data
 
 
 def dimension_test(name, ndir):
@@ -47,7 +39,7 @@ def last_two(data):
 def spread_test(test, with_means):
     def pvalue(data):
         classes = (data.y > 0) * 1
-        fit = fit_groups(summarise(data, classes, "ab"), with_means, 1, 2, 0)
+        fit = (LAD if with_means else CORE)(1, np.zeros(1), ("a", "b"), 2).estimate(data, 1)
         return test(data, fit, classes)
 
     return pvalue
@@ -56,7 +48,7 @@ def spread_test(test, with_means):
 def counts_test(data):
     data = replace(data, x=np.abs(data.x).round())
     poisson = np.ones(data.x.shape[1], bool)
-    fit = fit_families(data, poisson * 1, 1)
+    fit = Families(codes=poisson * 1).estimate(data, 1)
     return family_dimension.exponential_pvalue(data, fit, ~poisson, poisson)
 
 
@@ -68,12 +60,10 @@ STREAMED = {
 }
 TESTS = STREAMED | {
     "conditional": lambda data: predictors.conditional_pvalue(data, 1, last_two(data)),
-    "loadings": lambda data: predictors.loading_pvalue(
-        data, dimension.diagonal_pvalue, last_two(data)
-    ),
+    "loadings": lambda data: Diagonal().predictor_test(data, 1, last_two(data), Reference()).pvalue,
     "structure": lambda data: [test.pvalue for test in structure_tests(data).values()],
     "envelope": lambda data: family_dimension.envelope_pvalue(
-        data, envelope(data.moments(Detail.ROOT), 1, 2, 0)
+        data, Envelope(starts=2).estimate(data, 1)
     ),
     "LAD": spread_test(family_dimension.lad_pvalue, True),
     "CORE": spread_test(family_dimension.core_pvalue, False),
@@ -161,7 +151,7 @@ def test_sums_over_many_rows_agree_with_the_kernel(name, p, monkeypatch):
     _, y, x = rows(600, p)
     data = make(y, planted(y, x * np.exp(y / 4)[:, None], 1))
     streamed = TESTS[name](data)
-    monkeypatch.setattr("pfcmodels.inference.units._FEW", 600)
+    monkeypatch.setattr("pfcmodels.inference.hypotheses.units._FEW", 600)
     assert stats.norm.isf(streamed) == pytest.approx(stats.norm.isf(TESTS[name](data)), abs=0.2)
 
 
@@ -208,7 +198,7 @@ def test_classical_references_lose_the_covariates_degrees_of_freedom():
     left = np.c_[x, y] - design @ np.linalg.lstsq(design, np.c_[x, y], rcond=None)[0]
     share = np.corrcoef(left.T)[0, 1] ** 2
     exact = pytest.approx(stats.f.sf(13 * share / (1 - share), 1, 13))
-    ratio = predictors.conditional_ratio(data, pfc.unstructured, 1, np.array([True]))
+    ratio = predictors.conditional_ratio(data, unstructured, 1, np.array([True]))
     assert marginal_tests(data, robust=False)[1][0] == exact
     assert dimension.rao_pvalue(data, 0, ratio.statistic) == exact
     assert predictors.conditional_rao_pvalue(data, 1, np.array([True]), ratio) == exact

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import pfcmodels as pm
-from pfcmodels.inference.selection import step_down
+from pfcmodels.inference.discovery.selection import step_down
 from pfcmodels.numerics.priors import shrink
 
 

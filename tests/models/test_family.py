@@ -88,7 +88,7 @@ def test_core_from_covariances_equals_core_from_rows(tmp_path):
         pm.core("g ~ .", df.assign(g=np.arange(450) % 3), 2).fit(),
     )
     close(given.directions, rows.directions, 1e-5)
-    close(given.dimension_test(), rows.dimension_test(), 1e-8)
+    close(given.dimension_test(), rows.dimension_test("exact"), 1e-8)
     close(given.transform(df), df @ given.directions)
     assert "Covariance Reduction" in given.summary().as_text()
     with pytest.raises(ValueError, match="group 1 is not positive definite"):

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar, Self, cast
+from typing import ClassVar, cast
 
 import numpy as np
 from scipy.special import gammaln
 
 from ...data.dataset import Data, FeatureMap
-from ...inference.ladder import Ladder, Simulation
+from ...inference.hypotheses.family_dimension import exponential_pvalue
+from ...inference.ladder import Ladder, Reference, only_robust
 from ...numerics.checks import ColumnError, Unavailable, require_variation
 from ...numerics.covariance import LOG_2PI
 from ...numerics.linalg import (
@@ -21,7 +22,7 @@ from ...numerics.linalg import (
 )
 from ...numerics.moments import Detail
 from ...numerics.record import Array
-from ...prediction.reductions import BasisFit
+from ...prediction.families import FamilyFit
 from ...prediction.rules import InverseRule, Rule, support
 from ...selection.training_sets import dense_matrix
 from ..estimator import Fitted
@@ -32,19 +33,6 @@ from ..reducer import BasisReducer
 FAMILIES = ("bernoulli", "poisson", "normal")
 PRIOR_PRECISION = 1 / 2.5**2
 """Of a normal prior on a separated predictor's slopes, per standard deviation of the basis."""
-
-
-class FamilyFit(BasisFit):
-    intercepts: Array
-    dispersions: Array
-    """σⱼ² for a normal predictor, and 1 for the others."""
-    separated: Array
-    interactions: Array | None
-    rule: InverseRule
-
-    def oriented(self, signs: Array) -> Self:
-        rule = replace(self.rule, slopes=self.rule.slopes * signs)
-        return replace(super().oriented(signs), rule=rule)
 
 
 class Families(BasisReducer):
@@ -66,8 +54,13 @@ class Families(BasisReducer):
     def estimate(self, data: Data, ndir: int) -> FamilyFit:
         return _fit_families(data, self.codes, ndir)
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        return Ladder(partial(self.estimate, data), self.most(data), data.n)
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        pvalue = partial(
+            exponential_pvalue, data, bernoulli=self.codes == 0, poisson=self.codes == 1
+        )
+        return Ladder(
+            partial(self.estimate, data), self.most(data), data.n, only_robust(reference, pvalue)
+        )
 
     def rule(self, fitted: Fitted, method: str) -> Rule:
         own = cast(FamilyFit, fitted.fit.reduction).rule

@@ -21,8 +21,9 @@ from ...numerics.linalg import (
 from ...numerics.moments import Detail
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
+from ...prediction.families import FamilyFit
 from ...prediction.rules import InverseRule, support
-from .glm import PRIOR_PRECISION, Families, FamilyFit, raw_columns
+from .glm import PRIOR_PRECISION, Families, raw_columns
 
 
 class Ising(Families):

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...data.dataset import Data
-from ...inference.influence import UnstructuredMetric
-from ...inference.intervals import ErrorSizes
-from ...inference.standard_errors import StandardErrors, centred_covariance, standard_errors
+from ...inference.errors.influence import UnstructuredMetric
+from ...inference.errors.intervals import ErrorSizes
+from ...inference.errors.standard_errors import StandardErrors, centred_covariance, standard_errors
 from ...numerics.checks import Unavailable
 from ...numerics.covariance import covariance_root
 from ...numerics.linalg import embed, solve_upper

@@ -10,15 +10,15 @@ import numpy as np
 
 from ...data.bases import Linear
 from ...data.dataset import Data
-from ...inference.influence import Metric
-from ...inference.ladder import Ladder, Simulation
-from ...inference.standard_errors import (
+from ...inference.errors.influence import Metric
+from ...inference.errors.standard_errors import (
     StandardErrors,
     centred_covariance,
     slope_errors,
     standard_errors,
 )
-from ...inference.structure import Test
+from ...inference.hypotheses.references import Test
+from ...inference.ladder import Ladder, Reference
 from ...numerics.checks import Unavailable, require_variation
 from ...numerics.covariance import Covariance
 from ...numerics.linalg import thin_svd
@@ -118,7 +118,7 @@ class PFCEstimator(BasisReducer):
         return None
 
     def predictor_test(
-        self, data: Data, ndir: int, tested: Array, draws: Simulation | None
+        self, data: Data, ndir: int, tested: Array, reference: Reference | None
     ) -> Test:
         raise Unavailable(
             "predictor_test needs a plain fit() with an isotropic, diagonal or unstructured "
@@ -135,12 +135,12 @@ class ClosedForm(PFCEstimator):
 
     metric: ClassVar[type[Metric]]
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        pvalue = None if draws is None else partial(self.dimension_pvalue, data, draws)
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        pvalue = None if reference is None else partial(self.dimension_pvalue, data, reference)
         return Ladder(partial(self.estimate, data), self.most(data), data.n, pvalue)
 
     def dimension_pvalue(
-        self, data: Data, draws: Simulation, fit: PFCFit, statistic: float
+        self, data: Data, reference: Reference, fit: PFCFit, statistic: float
     ) -> float:
         raise NotImplementedError
 

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import chdtri
 
 from ...data.dataset import Data
+from ...inference.discovery.activity import prob_active
 from ...numerics.covariance import LOG_2PI, Covariance
-from ...numerics.linalg import column_squares, embed, fitted_axes, whitener
+from ...numerics.linalg import column_squares, fitted_axes, whitener
 from ...numerics.moments import Moments
 from ...numerics.priors import shrink
-from ...prediction.reductions import PFCFit
+from ...numerics.record import Array
+from ...prediction.reductions import LikelihoodFit, PFCFit
 from ...prediction.rules import regress_on_basis
 from .independent import Independent, Sparse
 from .likelihood import assemble
@@ -19,6 +21,9 @@ from .likelihood import assemble
 class Bayes(Sparse):
     title = "Empirical-Bayes Principal Fitted Components"
     loadings, trusts_its_scale = "bayes", True
+
+    def activity(self, data: Data, fit: LikelihoodFit) -> Array:
+        return prob_active(data)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         """Correlated predictors make the reduction far noisier than an independent Δ implies.
@@ -45,15 +50,11 @@ def _posterior_fit(m: Moments, ndir: int, plain: Independent, n: float) -> PFCFi
     axes = fitted_axes(slopes / np.sqrt(noise))[1][:, :ndir]
     raw, error = slopes.T @ axes, np.sqrt(noise / n)
     variances = plain.pooled(np.maximum(total - np.square(raw).sum(axis=1), residual))
-    loadings, inactive = np.empty((p, ndir)), np.ones(p)
-    for k in range(ndir):
-        means, active = shrink(raw[:, k] / error)
-        loadings[:, k], inactive = means * error, inactive * (1 - active)
+    loadings = np.column_stack([shrink(own / error)[0] * error for own in raw.T])
     directions = loadings / variances[:, None]
     misfit = total - (loadings * (2 * raw - loadings)).sum(axis=1)
     llf = float(-m.n / 2 * (p * LOG_2PI + np.log(variances).sum() + (misfit / variances).sum()))
     strength = (loadings * directions).sum(axis=0) * plain.eigenvalue_unit(variances)
     delta, order = Covariance.independent(variances), np.argsort(-strength)
     parts = (axes[:, order], loadings[:, order], directions[:, order])
-    fit = assemble(m, *parts, delta, strength[order], llf, None)
-    return replace(fit, inclusion=embed(1 - inactive, m.varies))
+    return assemble(m, *parts, delta, strength[order], llf, None)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ...inference.influence import DiagonalMetric
+from ...data.dataset import Data
+from ...inference.errors.influence import DiagonalMetric
+from ...inference.hypotheses.dimension import diagonal_pvalue
 from ...numerics.covariance import Covariance, maximum
 from ...numerics.linalg import column_squares, fitted_axes
 from ...numerics.moments import Moments
@@ -31,6 +33,9 @@ class Diagonal(Independent):
         return assemble(
             m, axes[:, :ndir], loadings, directions, delta, eigenvalues, llf, p, converged
         )
+
+    def robust_pvalue(self, data: Data, ndir: int) -> float:
+        return diagonal_pvalue(data, ndir)
 
 
 def _diagonal_variances(slopes: Array, residual: Array, ndir: int) -> tuple[Array, bool]:

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from ...data.dataset import Data
-from ...inference.dimension import envelope_pvalue
-from ...inference.ladder import Ladder, Simulation
+from ...inference.hypotheses.family_dimension import envelope_pvalue
+from ...inference.ladder import Ladder, Reference, only_robust
 from ...numerics.covariance import Covariance, covariance_root, maximum
 from ...numerics.linalg import descending_eigh, solve_upper, thin_svd, triangular_root
 from ...numerics.moments import Detail, Moments
@@ -26,14 +26,15 @@ class Envelope(PFCEstimator):
     def check(self, data: Data) -> None:
         require_room(data, self.name)
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
         most = self.most(data)
 
         def estimate(ndir: int) -> PFCFit:
             # The envelope of all p dimensions is the unstructured model.
             return (Unstructured() if ndir > most else self).estimate(data, ndir)
 
-        return Ladder(estimate, most, data.n, draws and partial(envelope_pvalue, data), beyond=1)
+        pvalue = only_robust(reference, partial(envelope_pvalue, data))
+        return Ladder(estimate, most, data.n, pvalue, beyond=1)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         objective, root = envelope_objective(m)

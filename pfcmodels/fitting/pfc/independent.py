@@ -5,11 +5,11 @@ from dataclasses import field, replace
 import numpy as np
 
 from ...data.dataset import Data
-from ...inference.dimension import permutation_pvalue
-from ...inference.ladder import Ladder, Simulation
-from ...inference.quick_structure import Evidence, evidence, residual_df
-from ...inference.references import chi_square
-from ...inference.structure import Test
+from ...inference.hypotheses.permutation import permutation_pvalue
+from ...inference.hypotheses.predictors import loading_ratio
+from ...inference.hypotheses.quick_structure import Evidence, effective_df, evidence
+from ...inference.hypotheses.references import Test
+from ...inference.ladder import Ladder, Reference
 from ...numerics.checks import Unavailable
 from ...numerics.moments import Moments
 from ...numerics.record import Array
@@ -36,24 +36,31 @@ class Independent(ClosedForm):
         return 1.0
 
     def dimension_pvalue(
-        self, data: Data, draws: Simulation, fit: PFCFit, statistic: float
+        self, data: Data, reference: Reference, fit: PFCFit, statistic: float
     ) -> float:
-        return permutation_pvalue(data, fit, *draws)
+        if not reference.is_exact:
+            return self.robust_pvalue(data, fit.ndir)
+        if data.covariates is not None:
+            raise Unavailable('Adjusted rows cannot be permuted. Use method="calibrated".')
+        return permutation_pvalue(data, fit, reference.permutations, reference.seed)
+
+    def robust_pvalue(self, data: Data, ndir: int) -> float:
+        raise NotImplementedError
 
     def predictor_test(
-        self, data: Data, ndir: int, tested: Array, draws: Simulation | None
+        self, data: Data, ndir: int, tested: Array, reference: Reference | None
     ) -> Test:
-        """Whether the tested rows of Γ are zero."""
-        fit, m = self.estimate(data, ndir), data.moments()
-        without = self.from_moments(replace(m, cross=m.cross * ~tested), ndir)
-        statistic, df = max(2 * (fit.llf - without.llf), 0.0), ndir * int((tested & m.varies).sum())
-        if draws is None:
-            return Test(statistic, df, chi_square(statistic, df))
+        """Whether the tested rows of Γ are zero, which is d = 0 for those predictors alone."""
+        ratio = loading_ratio(data, self.from_moments, self.estimate(data, ndir), tested)
+        if reference is None:
+            return ratio
         own = replace(data, x=data.x[:, np.flatnonzero(tested)])
-        return Test(statistic, df, permutation_pvalue(own, self.estimate(own, 0), *draws))
+        return ratio._replace(
+            pvalue=self.dimension_pvalue(own, reference, self.estimate(own, 0), 0.0)
+        )
 
     def misfit(self, data: Data) -> float:
-        testable = data.in_memory and data.p > 1 and residual_df(data) >= 3
+        testable = data.in_memory and data.p > 1 and effective_df(data) >= 3
         return self.pvalue(evidence(data)) if testable else 1.0
 
     def pvalue(self, found: Evidence) -> float:
@@ -75,8 +82,8 @@ class Sparse(Regularised):
             raise Unavailable(f"ndir={self.ndir!r} leaves no direction to regularise. Use ndir=1.")
         return replace(self, ndir=ndir).tune(CrossValidation(data, plan), [ndir])
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        return self.plain.ladder(data, draws)
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        return self.plain.ladder(data, reference)
 
     def misfit(self, data: Data) -> float:
         return self.plain.misfit(data)

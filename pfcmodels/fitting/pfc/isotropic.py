@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ...inference.influence import Metric
-from ...inference.quick_structure import Evidence
+from ...data.dataset import Data
+from ...inference.errors.influence import Metric
+from ...inference.hypotheses.dimension import isotropic_pvalue
+from ...inference.hypotheses.quick_structure import Evidence
 from ...numerics.covariance import Covariance, maximum
 from ...numerics.linalg import fitted_axes
 from ...numerics.moments import Detail, Moments
@@ -34,3 +36,6 @@ class Isotropic(Independent):
 
     def pvalue(self, found: Evidence) -> float:
         return min(2 * min(found), 1.0)
+
+    def robust_pvalue(self, data: Data, ndir: int) -> float:
+        return isotropic_pvalue(data, ndir)

@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from ...data.dataset import Data
-from ...inference.ladder import Ladder, Simulation
-from ...inference.structure import Test
+from ...inference.hypotheses.references import Test
+from ...inference.ladder import Ladder, Reference
 from ...numerics.checks import Unavailable, check_number
 from ...numerics.covariance import LOG_2PI, Covariance
 from ...numerics.linalg import descending_eigh, embed
@@ -43,14 +43,14 @@ class Shrunk(Tuned):
     def row(self) -> dict[str, Any]:
         return super().row() | {key: vars(self)[key] for key in ("target", "shrinkage", "sparsity")}
 
-    def ladder(self, data: Data, draws: Simulation | None) -> Ladder:
-        return (stand_in(data).ladder if self.has_stand_in else super().ladder)(data, draws)
+    def ladder(self, data: Data, reference: Reference | None) -> Ladder:
+        return (stand_in(data).ladder if self.has_stand_in else super().ladder)(data, reference)
 
     def predictor_test(
-        self, data: Data, ndir: int, tested: Array, draws: Simulation | None
+        self, data: Data, ndir: int, tested: Array, reference: Reference | None
     ) -> Test:
         test = stand_in(data).predictor_test if self.has_stand_in else super().predictor_test
-        return test(data, ndir, tested, draws)
+        return test(data, ndir, tested, reference)
 
     def candidates(self, cv: CrossValidation, ndirs: Sequence[int]) -> list[list[Candidate]]:
         penalties, given = cv.data.p * PENALTIES, self.shrinkage

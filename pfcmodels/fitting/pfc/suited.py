@@ -6,8 +6,8 @@ from typing import cast
 from scipy import sparse
 
 from ...data.dataset import Data
-from ...inference.ladder import Simulation
-from ...inference.quick_structure import Evidence, evidence, is_tall, residual_df
+from ...inference.hypotheses.quick_structure import Evidence, effective_df, evidence, is_tall
+from ...inference.ladder import Reference
 from ...numerics.moments import Detail
 from ...selection.folds import Plan
 from ..estimator import Fitted
@@ -63,7 +63,7 @@ class Suited(PFCEstimator):
             return Diagonal(self.ndir).fit(data, plan), reason
         ndir, shrunk = self.ndir, Shrunk(has_stand_in=True)
         if ndir in ("aic", "bic", "lrt"):
-            ndir = shrunk.ladder(data, Simulation(seed=plan.seed)).choose(cast(str, ndir))
+            ndir = shrunk.ladder(data, Reference()).choose(cast(str, ndir))
         if ndir == 0:
             return stand_in(data).at(0, data, plan), f"{correlated}, but the fit has no direction"
         if not is_ample:
@@ -73,7 +73,7 @@ class Suited(PFCEstimator):
 
 def _tested(data: Data) -> Evidence:
     """With one predictor all structures are the same, and with so few rows none can be told."""
-    return Evidence(1.0, 1.0) if data.p == 1 or residual_df(data) < 3 else evidence(data)
+    return Evidence(1.0, 1.0) if data.p == 1 or effective_df(data) < 3 else evidence(data)
 
 
 def stated(pvalue: float) -> str:

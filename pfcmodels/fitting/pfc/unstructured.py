@@ -3,11 +3,15 @@
 import numpy as np
 
 from ...data.dataset import Data
-from ...inference.dimension import wilks_pvalue
-from ...inference.influence import UnstructuredMetric
-from ...inference.ladder import Simulation
-from ...inference.references import chi_square, rao_f
-from ...inference.structure import Test
+from ...inference.errors.influence import UnstructuredMetric
+from ...inference.hypotheses.dimension import rao_pvalue, unstructured_pvalue
+from ...inference.hypotheses.predictors import (
+    conditional_pvalue,
+    conditional_rao_pvalue,
+    conditional_ratio,
+)
+from ...inference.hypotheses.references import Test
+from ...inference.ladder import Reference
 from ...numerics.checks import ColumnError, TooLargeError, Unavailable, require_memory
 from ...numerics.covariance import Covariance, covariance_root, maximum
 from ...numerics.linalg import solve_upper, thin_svd
@@ -15,7 +19,7 @@ from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
 from .base import ClosedForm
-from .likelihood import EXACT, assemble, determined, mean_parameters
+from .likelihood import EXACT, assemble, determined
 
 FOR_COLLINEAR = 'structure="shrunk", "factor", "diagonal" or "isotropic"'
 
@@ -31,26 +35,22 @@ class Unstructured(ClosedForm):
         return unstructured(m, ndir)
 
     def dimension_pvalue(
-        self, data: Data, draws: Simulation, fit: PFCFit, statistic: float
+        self, data: Data, reference: Reference, fit: PFCFit, statistic: float
     ) -> float:
-        return wilks_pvalue(data, fit, statistic)
+        if reference.is_exact:
+            return rao_pvalue(data, fit.ndir, statistic)
+        return unstructured_pvalue(data, fit.ndir)
 
     def predictor_test(
-        self, data: Data, ndir: int, tested: Array, draws: Simulation | None
+        self, data: Data, ndir: int, tested: Array, reference: Reference | None
     ) -> Test:
-        """Y ⊥ X₂ | X₁. With d = r the calibrated test is Wilks' exact one."""
-        m = data.moments(Detail.ROOT)
-        rest = m.of_columns(m.varies & ~tested)
-        p1, p2, r = len(rest.mean), int((m.varies & tested).sum()), len(m.slopes)
-        log_ratio = np.log1p(unstructured(m, ndir).eigenvalues).sum()
-        if p1:
-            log_ratio -= np.log1p(unstructured(rest, min(ndir, p1)).eigenvalues).sum()
-        # If fewer than d predictors remain, the model without X₂ also loses directions.
-        df = mean_parameters(p1 + p2, ndir, r) - mean_parameters(p1, min(ndir, p1), r) - p2
-        statistic, shortfall = m.n * log_ratio, bool(draws) * (p1 + r + 1) / m.n
-        if draws and df == ndir * p2:
-            return Test(statistic, df, rao_f(log_ratio, p2, ndir, m.n - r - 1 - p1))
-        return Test(statistic, df, chi_square(statistic * (1 - shortfall), df))
+        """Y ⊥ X₂ | X₁."""
+        ratio = conditional_ratio(data, unstructured, ndir, tested)
+        if reference is None:
+            return ratio
+        if reference.is_exact:
+            return ratio._replace(pvalue=conditional_rao_pvalue(data, ndir, tested, ratio))
+        return ratio._replace(pvalue=conditional_pvalue(data, ndir, tested))
 
 
 def require_room(data: Data, structure: str) -> None:

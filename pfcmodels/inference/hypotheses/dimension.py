@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.linalg import column_squares, reciprocal, solve_upper
-from ..numerics.moments import Detail
-from ..numerics.record import Array
+from ...data.dataset import Data
+from ...numerics.linalg import column_squares, reciprocal, solve_upper
+from ...numerics.moments import Detail
+from ...numerics.record import Array
 from .rank import rank_pvalue, signal_axes
 from .references import rao_f, residual_df
 from .scores import Transform
@@ -15,7 +15,7 @@ from .scores import Transform
 
 def isotropic_pvalue(data: Data, ndir: int) -> float:
     """It holds also if the predictors are in fact correlated, or of unequal variance."""
-    m = data.moments_at_hand()
+    m = data.moments()
     scaled = partial(np.multiply, m.varies / np.sqrt(m.variances.sum()))
     return rank_pvalue(data, ndir, scaled, signal_axes(data, ndir, scaled))
 
@@ -44,6 +44,6 @@ def unstructured_pvalue(data: Data, ndir: int) -> float:
 
 def rao_pvalue(data: Data, ndir: int, statistic: float) -> float:
     """Rao's F for the likelihood ratio under an unstructured Δ, for independent normal rows."""
-    m = data.moments_at_hand()
+    m = data.moments()
     p, r = int(m.varies.sum()), len(m.slopes)
     return rao_f(statistic / data.n, p - ndir, r - ndir, residual_df(data, r))

@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.blocks import TILE, centred_blocks, project
-from ..numerics.linalg import (
+from ...data.dataset import Data
+from ...numerics.blocks import TILE, centred_blocks, project
+from ...numerics.linalg import (
     centred,
     column_squares,
     descending_eigh,
@@ -31,10 +31,10 @@ from ..numerics.linalg import (
     solve_upper,
     weighted_cross,
 )
-from ..numerics.moments import Detail, part_moments
-from ..numerics.record import Array
-from ..prediction.reductions import PFCFit
-from ..selection.training_sets import centred_matrix
+from ...numerics.moments import Detail, part_moments
+from ...numerics.record import Array
+from ...prediction.reductions import PFCFit
+from ...selection.training_sets import centred_matrix
 from .sandwich import left, left_out, row_shares
 
 

@@ -5,17 +5,17 @@ have equal means if Δ is isotropic. The statistics are Schott's, John's and a s
 Bartlett's, without each unit's product with itself, which is where heavy tails enter their means.
 """
 
-from dataclasses import replace
 from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.blocks import TILE, spans
-from ..numerics.linalg import column_squares
-from ..numerics.record import Array
-from ..selection.training_sets import centred_matrix
+from ...data.dataset import Data
+from ...numerics.blocks import TILE, spans
+from ...numerics.checks import Unavailable
+from ...numerics.linalg import column_squares
+from ...numerics.record import Array
+from ...selection.training_sets import centred_matrix
 from .references import Test, chi_square, residual_df
 from .units import STEPS, Units, error_blocks
 
@@ -39,8 +39,8 @@ def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
     squares = units.copies[units.codes] @ np.square(residuals)
     kept = squares > 1e-13 * (data.frequencies @ np.square(x))
     residuals, squares, p = residuals[:, kept], squares[kept], int(kept.sum())
-    if p < 2 or residual_df(data, 0) - data.moments_at_hand().whitener.shape[1] < 3:
-        raise ValueError(
+    if p < 2 or residual_df(data, 0) - data.moments().whitener.shape[1] < 3:
+        raise Unavailable(
             "Testing Δ needs at least two predictors and three residual degrees of freedom."
         )
     residuals, squares = residuals / np.sqrt(squares.mean()), squares / squares.mean()
@@ -54,14 +54,6 @@ def structure_tests(data: Data) -> dict[tuple[str, str], Test]:
         ("isotropic", "unstructured"): _test(both, units.copies, p),
         ("diagonal", "unstructured"): _test(correlations, units.copies, p),
     }
-
-
-def quick_structure_pvalue(data: Data, structure: str) -> float:
-    """The test against an unstructured Δ on at most 1,000 evenly spaced rows and columns."""
-    varying = np.flatnonzero(data.moments_at_hand().varies)
-    part = data.take(data.spaced_rows(1000))
-    part = replace(part, x=part.x[:, varying[:: -(-len(varying) // 1000)]])
-    return structure_tests(part)[structure, "unstructured"].pvalue
 
 
 def _unequal_variances(units: Units, residuals: Array, shared: float) -> _Departure:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from ..numerics.linalg import column_squares, reciprocal
-from ..numerics.record import Array
+from ...numerics.linalg import column_squares, reciprocal
+from ...numerics.record import Array
 from .units import are_few
 
 _UNBOUNDED = 1e6

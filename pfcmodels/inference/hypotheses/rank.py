@@ -9,9 +9,9 @@ complement of the z block in F − L, which is zero for a matrix of rank d.
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.linalg import column_squares, reciprocal, thin_svd
-from ..numerics.record import Array
+from ...data.dataset import Data
+from ...numerics.linalg import column_squares, reciprocal, thin_svd
+from ...numerics.record import Array
 from .scores import Columns, Transform, association
 from .units import Units, error_blocks
 
@@ -21,7 +21,7 @@ _LEAST_SHARE = 0.02
 
 def signal_axes(data: Data, ndir: int, transform: Transform) -> Array:
     """Orthonormal axes for the whitened basis, of which the last r − d have the least F/L."""
-    units, m = Units(data), data.moments_at_hand()
+    units, m = Units(data), data.moments()
     if not ndir:
         return np.eye(len(m.slopes))
     f, slopes = _regression(units, transform, np.eye(len(m.slopes)))
@@ -44,7 +44,7 @@ def rank_pvalue(
 
     `standardised`: each column to a variance of 1 about the used axes. `whitened`: to x′x = I.
     """
-    units, m = Units(data), data.moments_at_hand()
+    units, m = Units(data), data.moments()
     rest, (f, slopes) = units.nuisance(), _regression(units, transform, axes)
     turn, lengths, gamma = thin_svd(slopes[:ndir])
     # In the coordinates of z, F_zz = diag(lengths²) and F_az = coupling·diag(lengths).
@@ -80,14 +80,14 @@ def rank_pvalue(
 
 def _regression(units: Units, transform: Transform, axes: Array) -> tuple[Array, Array]:
     """The orthonormal basis f along these axes, and f′x."""
-    m = units.data.moments_at_hand()
+    m = units.data.moments()
     f = units.roots * (units.data.f @ (m.whitener @ axes / np.sqrt(m.n)))
     return f, transform(axes.T @ m.slopes * np.sqrt(m.n))
 
 
 def _errors_times(units: Units, transform: Transform, f: Array, slopes: Array) -> Array:
     """Λf, with Λ from the residuals of x on these columns f."""
-    x = Columns(units.data.x, units.data.moments_at_hand().mean, transform)
+    x = Columns(units.data.x, units.data.moments().mean, transform)
     every = np.hstack([f, units.nuisance()])
     frames = units.frames(every)
     z = units.in_frames(frames, every)

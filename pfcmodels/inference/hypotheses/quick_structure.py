@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.blocks import gather, project
-from ..numerics.linalg import centred, column_squares, embed, fitted_axes, regress, unit_columns
-from ..numerics.moments import Detail, moments
-from ..numerics.record import Array
+from ...data.dataset import Data
+from ...numerics.blocks import gather, project
+from ...numerics.linalg import centred, column_squares, embed, fitted_axes, regress, unit_columns
+from ...numerics.moments import Detail, moments
+from ...numerics.record import Array
 from .references import chi_square
 
 _FEW_COLUMNS = 250
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     independent: float
 
 
-def residual_df(data: Data) -> float:
+def effective_df(data: Data) -> float:
     return data.kish_n - data.f.shape[1] - data.ncovariates - 1
 
 
@@ -38,7 +38,7 @@ def is_tall(data: Data) -> bool:
 
 
 def evidence(data: Data) -> Evidence:
-    m, df = data.moments(Detail.ROOT if is_tall(data) else Detail.DIAGONAL), residual_df(data)
+    m, df = data.moments(Detail.ROOT if is_tall(data) else Detail.DIAGONAL), effective_df(data)
     slopes, total = m.active.slopes, m.active.variances
     variances = total - column_squares(slopes)
     if (variances <= 1e-13 * total).any():

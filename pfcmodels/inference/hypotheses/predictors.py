@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.linalg import descending_eigh
-from ..numerics.moments import Detail, Moments
-from ..numerics.record import Array
-from ..selection.training_sets import centred_matrix
-from .fits import NormalFit
+from ...data.dataset import Data
+from ...numerics.linalg import descending_eigh
+from ...numerics.moments import Detail, Moments
+from ...numerics.record import Array
+from ...prediction.reductions import PFCFit
+from ...selection.training_sets import centred_matrix
 from .references import Test, chi_square, rao_f, residual_df
 from .scores import Columns, association
 from .units import Units
 
-Estimator = Callable[[Moments, int], NormalFit]
+_Solver = Callable[[Moments, int], PFCFit]
 """The maximum likelihood fit of a given dimension."""
 
 
-def conditional_ratio(data: Data, estimator: Estimator, ndir: int, tested: Array) -> Test:
+def conditional_ratio(data: Data, estimator: _Solver, ndir: int, tested: Array) -> Test:
     """The likelihood ratio test of Y ⊥ X₂ | X₁ under an unstructured Δ, with its χ² p-value."""
     m = data.moments(Detail.ROOT)
     rest = m.of_columns(m.varies & ~tested)
@@ -35,7 +35,7 @@ def conditional_ratio(data: Data, estimator: Estimator, ndir: int, tested: Array
 
 def conditional_rao_pvalue(data: Data, ndir: int, tested: Array, ratio: Test) -> float:
     """For independent normal rows. With d = r this is Wilks' exact test."""
-    varies = data.moments_at_hand().varies
+    varies = data.moments().varies
     p1, p2 = int((varies & ~tested).sum()), int((varies & tested).sum())
     e = residual_df(data, data.f.shape[1]) - p1
     if ratio.df == ndir * p2:
@@ -49,7 +49,7 @@ def conditional_pvalue(data: Data, ndir: int, tested: Array) -> float:
     The d directions of the basis that X₁ fits best count in full, and the others by their
     eigenvalue over the d-th. X₂ has no part in that choice, so the level holds even if d is wrong.
     """
-    m, units = data.moments_at_hand(), Units(data)
+    m, units = data.moments(), Units(data)
     rest, own = np.flatnonzero(m.varies & ~tested), np.flatnonzero(m.varies & tested)
     # The last columns of this QR are X₂ given X₁, whitened. It keeps its digits even for spectra.
     heavy = np.sqrt(data.frequencies)[:, None]
@@ -69,16 +69,9 @@ def conditional_pvalue(data: Data, ndir: int, tested: Array) -> float:
     return float(association(units, contrasts, nuisance, b, inflation=inflation).pvalue())
 
 
-def loading_ratio(data: Data, estimator: Estimator, fit: NormalFit, tested: Array) -> Test:
+def loading_ratio(data: Data, estimator: _Solver, fit: PFCFit, tested: Array) -> Test:
     """The likelihood ratio test that rows of Γ are zero, under an isotropic or diagonal Δ."""
-    m, ndir = data.moments_at_hand(), len(fit.beta)
+    m, ndir = data.moments(), len(fit.beta)
     without = estimator(replace(m, cross=m.cross * ~tested), ndir)
     statistic, df = max(2 * (fit.llf - without.llf), 0.0), ndir * int((tested & m.varies).sum())
     return Test(statistic, df, chi_square(statistic, df))
-
-
-def loading_pvalue(
-    data: Data, dimension_pvalue: Callable[[Data, int], float], tested: Array
-) -> float:
-    """Zero loadings mean d = 0 for the tested predictors alone."""
-    return dimension_pvalue(replace(data, x=data.x[:, np.flatnonzero(tested)]), 0)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..data.dataset import Data
-from ..numerics.blocks import centred_blocks, over_parts
-from ..numerics.checks import require_memory
-from ..numerics.linalg import reciprocal, whitener
-from ..numerics.record import Array, Matrix
+from ...data.dataset import Data
+from ...numerics.blocks import centred_blocks, over_parts
+from ...numerics.checks import require_memory
+from ...numerics.linalg import reciprocal, whitener
+from ...numerics.record import Array, Matrix
 
 _MOST_GROUPS = 250
 """So many units estimate a variance well enough, and more would cost time as their square."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics.blocks import centred_blocks, over_parts
-from ..numerics.linalg import column_squares, reciprocal
-from ..numerics.record import Array, Matrix
+from ...numerics.blocks import centred_blocks, over_parts
+from ...numerics.linalg import column_squares, reciprocal
+from ...numerics.record import Array, Matrix
 from .flips import Flips, from_kernel, traces
 from .units import Units, are_few, error_blocks
 

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc
 
-from ..data.dataset import Data
-from ..numerics.blocks import over_parts, shift_sparse, shifted_tiles
-from ..numerics.linalg import column_squares
-from ..numerics.moments import Detail
-from ..numerics.record import Array, Matrix
+from ...data.dataset import Data
+from ...numerics.blocks import over_parts, shift_sparse, shifted_tiles
+from ...numerics.checks import Unavailable
+from ...numerics.linalg import column_squares
+from ...numerics.moments import Detail
+from ...numerics.record import Array, Matrix
 from .flips import Flips, traces
 from .references import residual_df
 from .units import Units
@@ -26,7 +27,7 @@ def marginal_tests(data: Data, robust: bool = True) -> tuple[Array, Array]:
     r, fitted = len(m.slopes), column_squares(m.slopes)
     e = residual_df(data, r)
     if e <= 0:
-        raise ValueError("The basis leaves no residual degrees of freedom. Use a smaller one.")
+        raise Unavailable("The basis leaves no residual degrees of freedom. Use a smaller one.")
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = fitted / np.maximum(m.variances - fitted, 0.0) * (e / r)
     if not robust:
@@ -45,7 +46,7 @@ def marginal_tests(data: Data, robust: bool = True) -> tuple[Array, Array]:
 def _group_sums(units: Units, contrasts: Array, inflation: Array) -> tuple[Array, ...]:
     """Σuu′, Σ‖u‖²uu′ and Σ‖u‖⁶ for each predictor, and the most that ‖Σ±u‖² can be."""
     data = units.data
-    scores = units.products(contrasts * units.roots, data.x, data.moments_at_hand().mean)
+    scores = units.products(contrasts * units.roots, data.x, data.moments().mean)
     # No signs fit more than a separate regression in each group does.
     grams = units.in_frames(contrasts, contrasts)
     largest = np.einsum("gij,gij->j", scores, np.linalg.pinv(grams, 1e-10, True) @ scores)

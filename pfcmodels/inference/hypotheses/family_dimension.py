@@ -8,35 +8,39 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from ..data.dataset import Data
-from ..numerics.checks import require_memory
-from ..numerics.linalg import thin_svd, unit_columns
-from ..numerics.record import Array
-from ..selection.training_sets import centred_matrix, dense_matrix
-from .fits import ExponentialFit, NormalFit, Subspace
+from ...data.dataset import Data
+from ...data.group_moments import Groups, group_parameters
+from ...numerics.checks import require_memory
+from ...numerics.linalg import thin_svd, unit_columns
+from ...numerics.record import Array
+from ...prediction.families import FamilyFit
+from ...prediction.reductions import PFCFit, Reduction
+from ...selection.training_sets import centred_matrix, dense_matrix
 from .flips import Flips, from_scores
 from .references import wishart_ratio
 from .scores import Columns, association
 from .units import Units
 
 
-def lad_pvalue(data: Data, fit: Subspace, classes: Array) -> float:
+def lad_pvalue(data: Data, fit: Reduction, classes: Array) -> float:
     """`classes` holds each row's class or slice, as codes from 0."""
     return _spread_pvalue(data, fit, classes, np.ones((len(classes), 1)))
 
 
-def core_pvalue(data: Data, fit: Subspace, classes: Array) -> float:
+def core_pvalue(data: Data, fit: Reduction, classes: Array) -> float:
     return _spread_pvalue(data, fit, classes, np.eye(classes.max() + 1)[classes])
 
 
-def covariances_pvalue(counts: Array, p: int, ndir: int, statistic: float, df: int) -> float:
-    """For CORE's likelihood ratio from covariance matrices alone. It assumes normal rows."""
-    null = (counts.sum(), counts.sum() - len(counts) - ndir)
-    parts = [(count, count - 1 - ndir) for count in counts]
+def wishart_pvalue(groups: Groups, with_means: bool, ndir: int, statistic: float) -> float:
+    """For the likelihood ratio of LAD or CORE under normal errors. It needs no rows."""
+    n, (h, p) = groups.counts.sum(), groups.gaps.shape
+    df = group_parameters(p, h, p, with_means) - group_parameters(p, h, ndir, with_means)
+    null = (n, n - (1 if with_means else h) - ndir)
+    parts = [(count, count - 1 - ndir) for count in groups.counts]
     return wishart_ratio(statistic, df, df + ndir * (p - ndir), p - ndir, null, parts)
 
 
-def _spread_pvalue(data: Data, fit: Subspace, classes: Array, means: Array) -> float:
+def _spread_pvalue(data: Data, fit: Reduction, classes: Array, means: Array) -> float:
     """Given the reduction t, the rest b of x has one regression and one covariance in all classes.
 
     So b is unrelated to class × (1, t), and bb′ to the class. `means` spans the free means.
@@ -71,7 +75,7 @@ def _related(units: Units, columns: Array, b: Array, nuisance: Array) -> Flips:
     return association(units, contrasts, nuisance, Columns(b, np.zeros(b.shape[1])))
 
 
-def envelope_pvalue(data: Data, fit: NormalFit) -> float:
+def envelope_pvalue(data: Data, fit: PFCFit) -> float:
     """Outside the envelope, each principal component b_j is unrelated to f and to t = Γ′x.
 
     Turning Γ toward b_j, whose variance is ω_j, has the scores b_j·(Ω⁻¹(t − βf) − t/ω_j)′.
@@ -94,7 +98,7 @@ def envelope_pvalue(data: Data, fit: NormalFit) -> float:
     return float(from_scores(np.hstack(totals), np.hstack(scores), units.copies).pvalue())
 
 
-def exponential_pvalue(data: Data, fit: ExponentialFit, bernoulli: Array, poisson: Array) -> float:
+def exponential_pvalue(data: Data, fit: FamilyFit, bernoulli: Array, poisson: Array) -> float:
     """Each predictor's GLM has scores for the unused directions of the basis.
 
     The masks give the predictors' families, and the other predictors are normal. The test holds

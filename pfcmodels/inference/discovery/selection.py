@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.dataset import Data
-from ..numerics.record import Array
+from ...data.dataset import Data
+from ...numerics.record import Array
 from .conditional import conditional_tests
 
 
 @dataclass(frozen=True)
-class Selection:
+class Discoveries:
     """An entry for each predictor. The numbers are NaN for one that is constant."""
 
     statistic: Array
@@ -21,14 +21,14 @@ class Selection:
     selected: Array
 
 
-def select(data: Data, fdr: float) -> Selection:
+def select(data: Data, fdr: float) -> Discoveries:
     """Test each predictor given the others, and adjust for their number. Nothing is random."""
     if not 0 < fdr < 1:
         raise ValueError(f"fdr={fdr!r} must be a share between 0 and 1, such as 0.1.")
     statistic, pvalue = conditional_tests(data)
     tested, qvalue = ~np.isnan(pvalue), np.full(len(pvalue), np.nan)
     qvalue[tested] = step_down(pvalue[tested])
-    return Selection(statistic, pvalue, qvalue, qvalue <= fdr)
+    return Discoveries(statistic, pvalue, qvalue, qvalue <= fdr)
 
 
 def step_down(pvalues: Array) -> Array:

@@ -16,14 +16,14 @@ Throughout, rows are multiplied by √(weight/n), and the columns of X and f hav
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
-from ..data.dataset import Data
-from ..numerics.blocks import dense
-from ..numerics.checks import require_memory
-from ..numerics.linalg import column_squares, descending_eigh, thin_svd, unit_columns, whitener
-from ..numerics.moments import Detail
-from ..numerics.record import Array
-from ..numerics.threads import one_blas_thread
-from .units import Residuals, Units
+from ...data.dataset import Data
+from ...numerics.blocks import dense
+from ...numerics.checks import Unavailable, require_memory
+from ...numerics.linalg import column_squares, descending_eigh, thin_svd, unit_columns, whitener
+from ...numerics.moments import Detail
+from ...numerics.record import Array
+from ...numerics.threads import one_blas_thread
+from .random_effects import RandomEffects, Residuals
 
 _RIDGES = np.geomspace(1e-6, 1e3, 28)
 """κ, from least squares to ignoring the other predictors."""
@@ -39,16 +39,15 @@ _ROUNDING = 1e-12
 def conditional_tests(data: Data) -> tuple[Array, Array]:
     """F statistics and p-values: NaN for a constant column, 0 and 1 for a redundant one."""
     (n, p), r = data.x.shape, data.f.shape[1]
-    if not data.in_memory:
-        raise ValueError("select() needs all rows in memory. Call .compute() on the data first.")
+    data.require_in_memory("select()")
     require_memory(
         (12.0 + 3 * r) * n * p + 6.0 * len(_RIDGES) * p,
         f"select() on {n:,} rows and {p:,} predictors",
         "Use a sample of the rows, or screen(), which tests each predictor alone.",
     )
-    units, m = Units(data), data.moments(Detail.DIAGONAL)
+    units, m = RandomEffects(data), data.moments(Detail.DIAGONAL)
     if units.number <= r or data.n <= units.fixed.shape[1] + r:
-        raise ValueError(
+        raise Unavailable(
             f"There are too few independent rows or groups ({units.number:g}) to test {r} basis "
             "columns. Use more of them, a smaller basis or fewer covariates."
         )
@@ -74,7 +73,7 @@ class _Lasso:
     `firm` predictors leaves. The fit and that error are found in turn.
     """
 
-    def __init__(self, x: Array, target: Array, r: int, units: Units) -> None:
+    def __init__(self, x: Array, target: Array, r: int, units: RandomEffects) -> None:
         self.x, self.target, self.units = x, target.copy(), units
         # When predictors are few, the 15% cap keeps the penalty above 1.44 standard errors.
         self.multiple = -ndtri(min(_NOISE_CONTROLS * units.n / (r * x.shape[1]), 0.15) / 2)
@@ -100,7 +99,7 @@ class _Lasso:
         would admit more noise, and so on. So the margin grows with multiple²; the divisor of 10
         came from simulations with 300 to 3,000 predictors.
         """
-        from ..numerics.homotopy import lasso_path
+        from ...numerics.homotopy import lasso_path
 
         units, q = self.units, _extended(self.units.fixed, self.x[:, firm])
         residual, df = self.target - q @ (q.T @ self.target), units.n - q.shape[1]
@@ -114,9 +113,9 @@ class _Lasso:
             candidates[denied] = 0.0
         # Stops on the way let the solver ignore predictors that are far from entering.
         stops = self.multiple * error * np.array([8, 4, 2, 1.4, 1])
-        path, finished = lasso_path(candidates, self.target, stops)
-        if not finished:
-            raise ValueError(
+        path = np.zeros((len(stops), len(candidates)))
+        if not lasso_path(candidates, self.target, stops, path):
+            raise Unavailable(
                 "The LASSO path cannot be followed on predictors this collinear. "
                 "Drop or average those that nearly repeat each other."
             )
@@ -127,7 +126,7 @@ class _Lasso:
 class _MixedModel:
     """One SVD, X = UDV′, serves every κ and every predictor."""
 
-    def __init__(self, x: Array, f: Array, units: Units) -> None:
+    def __init__(self, x: Array, f: Array, units: RandomEffects) -> None:
         self.x, self.units = x, units
         self.axes, lengths, right = thin_svd(x)
         self.values = lengths**2

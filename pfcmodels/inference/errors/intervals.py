@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from ..data.dataset import Data
-from ..numerics.linalg import centred, weighted_mean
-from ..numerics.record import Array, Record
+from ...data.dataset import Data
+from ...numerics.linalg import centred, weighted_mean
+from ...numerics.record import Array, Record
 from .sandwich import standard_error_of_mean
 
 _MOST_KEPT = 2000

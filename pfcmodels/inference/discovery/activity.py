@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betainc, chdtri, ndtri
 
-from ..data.dataset import Data
-from ..numerics.blocks import TILE, over_parts, project, spans
-from ..numerics.linalg import column_squares, reciprocal, softmax, weighted_cross, weighted_mean
-from ..numerics.moments import Detail, Moments, moments
-from ..numerics.priors import shrink
-from ..numerics.record import Array, Matrix
-from .units import is_simple
+from ...data.dataset import Data
+from ...numerics.blocks import TILE, over_parts, project, spans
+from ...numerics.linalg import column_squares, reciprocal, softmax, weighted_cross, weighted_mean
+from ...numerics.moments import Detail, Moments, moments
+from ...numerics.priors import shrink
+from ...numerics.record import Array, Matrix
+from ..hypotheses.references import residual_df
 
 _FALSE_ALARM = 1e-4
 """How often each check may take independent predictors for correlated ones. Discounting
@@ -37,7 +37,7 @@ def prob_active(data: Data) -> Array:
     signs = np.where(axis @ correlations < 0, -1.0, 1.0)
     z = signs * np.minimum(plain, robust)
 
-    inflation, df = _inflation(data, m, f, z), _residual_df(data, f)
+    inflation, df = _inflation(data, m, f, z), max(residual_df(data, f.shape[1]), 1.0)
     probabilities = np.zeros(len(z))
     # Groups are too few, as a rule, to show that their effects on the predictors are independent.
     if data.groups is not None or inflation > chdtri(df, _FALSE_ALARM) / df:
@@ -45,14 +45,9 @@ def prob_active(data: Data) -> Array:
     else:
         # The robust score is noisy. In a simple sample it only caps a score whose variance it
         # finds doubled, as when a few outlying rows make it.
-        sizes = np.minimum(plain, np.sqrt(2) * robust) if is_simple(data) else robust
+        sizes = np.minimum(plain, np.sqrt(2) * robust) if data.is_plain else robust
         probabilities[m.varies] = shrink((signs * sizes)[m.varies])[1]
     return probabilities
-
-
-def _residual_df(data: Data, f: Array) -> float:
-    q = 0 if data.covariates is None else data.covariates.shape[1]
-    return max(data.n - 1 - q - f.shape[1], 1.0)
 
 
 def _scores(data: Data, m: Moments, f: Array, rsquared: Array) -> tuple[Array, Array]:
@@ -61,7 +56,7 @@ def _scores(data: Data, m: Moments, f: Array, rsquared: Array) -> tuple[Array, A
     The second compares ‖Σu‖² with Σ‖u‖², where u is the sum of wᵢfᵢ(xᵢⱼ − x̄ⱼ) over one of G
     independent units. It is the R² of a test that the u have mean zero.
     """
-    r, df = f.shape[1], _residual_df(data, f)
+    r, df = f.shape[1], max(residual_df(data, f.shape[1]), 1.0)
     if data.groups is None:
         units, unit_df, squares = data.n, df, _row_squares(data, m, f)
     else:

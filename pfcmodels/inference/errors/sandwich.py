@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from ..data.dataset import Data
-from ..numerics.linalg import column_squares, weighted_cross, whitener
-from ..numerics.record import Array
+from ...data.dataset import Data
+from ...numerics.linalg import column_squares, weighted_cross, whitener
+from ...numerics.record import Array
 
 _LEAST_LEFT = 1e-3
 """A row that alone decides a slope has no residual. This floor on 1 − leverage keeps 0/0 away."""

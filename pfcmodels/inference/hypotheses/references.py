@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, digamma, fdtrc, polygamma
 
-from ..data.dataset import Data
+from ...data.dataset import Data
 
 
 class Test(NamedTuple):
@@ -17,7 +17,7 @@ class Test(NamedTuple):
 
 def residual_df(data: Data, r: int) -> float:
     """What the constant, the covariates and r basis columns leave of n."""
-    return data.n - 1 - r - (0 if data.covariates is None else data.covariates.shape[1])
+    return data.n - 1 - r - data.ncovariates
 
 
 def chi_square(statistic: float, df: float) -> float:

@@ -1,0 +1,1 @@
+"""Which predictors matter: alone, or given the others."""

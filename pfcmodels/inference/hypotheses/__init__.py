@@ -1,0 +1,1 @@
+"""Tests of dimension, of predictors and of the form of Δ."""
