@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from pfcmodels.fitting.unstructured import unstructured
+from pfcmodels.fitting.pfc.unstructured import unstructured
 from scipy import sparse, stats
 from scipy.linalg import block_diag
 
