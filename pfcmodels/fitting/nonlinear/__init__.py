@@ -1,0 +1,1 @@
+"""PFC on learned features of the predictors."""
