@@ -1,6 +1,6 @@
 """Principal Fitted Components: likelihood-based dimension reduction for regression."""
 
-from . import basis, datasets, simulate
+from . import basis, datasets, simulate, spectra
 from .comparison import compare
 from .io.archive import load
 from .models.gpfc import GPFCModel, gpfc
@@ -33,4 +33,5 @@ __all__ = [
     "pls",
     "ridge",
     "simulate",
+    "spectra",
 ]

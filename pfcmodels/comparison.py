@@ -15,6 +15,7 @@ from .fitting.estimator import Estimator, refit_and_predict
 from .fitting.linear.ols import OLS
 from .fitting.linear.penalised import Lasso, Ridge
 from .fitting.linear.pls import PLS
+from .fitting.nonlinear.estimator import automatic
 from .fitting.pfc.automatic import Automatic
 from .fitting.pfc.bayes import Bayes
 from .fitting.pfc.isotropic import Isotropic
@@ -36,7 +37,7 @@ METHODS: dict[str, Estimator] = {
     "pfc": Isotropic(),
     "sparse_pfc": Thresholded(plain=Isotropic()),
     "bayes_pfc": Bayes(plain=Isotropic()),
-    "auto_pfc": Automatic(),
+    "auto_pfc": automatic(Automatic(), None, preprocesses=True),
     "ols": OLS(),
     "ridge": Ridge(),
     "lasso": Lasso(),

@@ -43,6 +43,12 @@ structure : {"auto", "isotropic", "diagonal", "unstructured", "envelope", "shrun
     The form of Δ. "auto" takes the simplest that the data support: isotropic, diagonal,
     unstructured if the rows suffice, or else shrunk. "isotropic" is the paper's model.
     "unstructured" and "envelope" need p ≤ n − r − 1.""",
+    "features": """features : {"linear", "additive", "kernel"}, optional
+    What is reduced: the predictors, a learned curve in each, or those and their interactions.
+    Nonlinear features have a shrunk Δ. By default `fit` is linear and `fit_auto` decides.
+preprocess : step or sequence of steps, optional
+    From `pfcmodels.spectra`, applied in order. By default `fit` has none, and `fit_auto` tries
+    the usual ones in its kernel fits if the predictors look like a spectrum.""",
     "family": """family : str or mapping, optional
     "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to family.
     Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise normal. "ising"

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pfcmodels
 
-ARRAYS_ONLY = ["numerics", "data", "prediction", "selection", "inference", "fitting", "basis"]
+ARRAYS_ONLY = ["numerics", "data", "prediction", "selection", "inference", "fitting"]
+ARRAYS_ONLY += ["basis", "spectra"]
 LAYERS = [
     *ARRAYS_ONLY,
     "docstrings",

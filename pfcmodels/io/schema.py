@@ -6,7 +6,7 @@ Tags and keys are in users' files, and never change. After renaming a field, wri
 
 from typing import Any
 
-from ..data import bases
+from ..data import bases, spectra
 from ..data.adjust import Adjust
 from ..data.group_moments import Groups
 from ..data.responses import Simplex, SoftRange
@@ -20,6 +20,12 @@ from ..fitting.linear.base import PathFit
 from ..fitting.linear.ols import OLS
 from ..fitting.linear.penalised import Lasso, Ridge
 from ..fitting.linear.pls import PLS
+from ..fitting.nonlinear.coordinates import Columns, Principal
+from ..fitting.nonlinear.estimator import Nonlinear
+from ..fitting.nonlinear.kernel import Kernel, Surface
+from ..fitting.nonlinear.power import Smearing
+from ..fitting.nonlinear.recipes import Recipe
+from ..fitting.nonlinear.reduction import NonlinearFit, Part
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.components import Components
@@ -31,12 +37,13 @@ from ..fitting.pfc.shrunk import Shrunk
 from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
+from ..fitting.preprocessed import Preprocessed
 from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.covariance import Covariance
 from ..prediction.families import FamilyFit
 from ..prediction.links import HeldOut
-from ..prediction.reductions import PFCFit
+from ..prediction.reductions import PFCFit, Reduction
 from ..prediction.rules import InverseRule, LinearRule, MappedRule
 from ..prediction.smooth import SmoothRule
 from ..selection.curves import Tuning
@@ -78,6 +85,9 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.threshold": (Thresholded, "ndir plain threshold"),
     "estimator.bayes": (Bayes, "ndir plain"),
     "estimator.automatic": (Automatic, "ndir given keeps_basis"),
+    "estimator.nonlinear": (Nonlinear, "ndir features searches preprocesses linear"),
+    "estimator.recipe": (Recipe, "inputs steps transforms ndir"),
+    "estimator.preprocessed": (Preprocessed, "steps inner"),
     "estimator.lad": (LAD, _GROUPED),
     "estimator.core": (CORE, _GROUPED),
     "estimator.families": (Families, "ndir codes"),
@@ -91,6 +101,20 @@ RECORDS: dict[str, tuple[type, str]] = {
         "estimator reduction method steps tuning held_out selection beta basis_names reason",
     ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
+    "fit.reduction": (Reduction, _REDUCTION),
+    "fit.nonlinear": (
+        NonlinearFit,
+        f"{_LIKELIHOOD} beta delta inclusion noise is_concealed "
+        "parts shares axes gradient steepness",
+    ),
+    "nonlinear.part": (Part, "steps scorer link to_basis"),
+    "nonlinear.surface": (Surface, "coordinates kernel coefficients landmarks duals"),
+    "nonlinear.kernel": (Kernel, "straight curves joint height noise"),
+    "nonlinear.columns": (Columns, "kept mean scale quantiles ranks is_curved joint"),
+    "nonlinear.principal": (Principal, "mean axes shares"),
+    "step.snv": (spectra.SNV, ""),
+    "step.msc": (spectra.MSC, "reference"),
+    "step.savgol": (spectra.SavitzkyGolay, "window order deriv"),
     "fit.groups": (GroupFit, f"{_LIKELIHOOD} groups"),
     "fit.families": (
         FamilyFit,
@@ -103,6 +127,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "rule.inverse": (InverseRule, "offsets slopes values curvatures counts"),
     "rule.mapped": (MappedRule, "matrix inner"),
     "rule.smooth": (SmoothRule, "prior level frame box knots coefficients bounds"),
+    "rule.smearing": (Smearing, "power origin unit level spread errors low high"),
     "bounds.range": (SoftRange, "low high margin"),
     "bounds.simplex": (Simplex, ""),
     "cv.plan": (Plan, "cv rule seed n_jobs"),

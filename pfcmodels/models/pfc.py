@@ -4,8 +4,11 @@ from dataclasses import replace
 from typing import Any, Literal, cast
 
 from ..data.bases import Cases
+from ..data.spectra import SpectralStep
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
+from ..fitting.estimator import Estimator
+from ..fitting.nonlinear.estimator import Nonlinear, automatic
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
@@ -19,13 +22,16 @@ from ..fitting.pfc.shrunk import Shrunk
 from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
+from ..fitting.preprocessed import Preprocessed
 from ..numerics.checks import check_choice, check_count
 from ..numerics.subspaces import STARTS
 from ..results.pfc import PFCResults
-from .base import as_sample
+from ..selection.folds import Plan
+from .base import R, as_sample
 from .plans import CVRule, read_plan
 from .with_basis import BasisModel
 
+Features = Literal["linear", "additive", "kernel"]
 Structure = Literal["auto", "isotropic", "diagonal", "unstructured", "envelope", "shrunk", "factor"]
 _STRUCTURES: dict[str, type[PFCEstimator]] = {
     own.name: own for own in (Suited, Isotropic, Diagonal, Unstructured, Envelope, Shrunk, Factors)
@@ -41,6 +47,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
     {arrays}
     {basis}
     {structure}
+    {features}
     {array rows}
     """
 
@@ -52,6 +59,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
         ndir: int | str | None = None,
         structure: Structure = "auto",
         *,
+        features: Features | None = None,
+        preprocess: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -67,12 +76,29 @@ class PFCModel(BasisModel, tag="model.pfc"):
                 'The basis cases() gives principal components. It needs structure="isotropic", '
                 "and ndir as a number."
             )
-        super().__init__(
-            as_sample(
-                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
-            ),
-            kind(ndir),
-            basis,
+        estimator = kind(ndir)
+        check_choice("features", features or "linear", ("linear", "additive", "kernel"))
+        if features and features != "linear":
+            if kind not in (Suited, Shrunk):
+                raise ValueError(
+                    f"features={features!r} needs a basis of y and has a shrunk Δ. Leave out "
+                    "structure, and use a basis other than cases()."
+                )
+            estimator = Nonlinear(ndir, features)
+        rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
+        super().__init__(as_sample(endog, exog, rows), estimator, basis)
+        self._features, self._steps = features, _read_steps(preprocess)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._features, self._steps = state.get("features"), state.get("steps")
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"features": self._features, "steps": self._steps}
+
+    def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
+        return super()._fit(
+            kind, Preprocessed(self._steps, request) if self._steps else request, plan
         )
 
     @property
@@ -195,8 +221,21 @@ class PFCModel(BasisModel, tag="model.pfc"):
             )
         given = None if isinstance(self.estimator, Suited) else cast(PFCEstimator, self.estimator)
         ndir = None if isinstance(self.ndir, str) else self.ndir
-        request = Automatic(ndir, given, keeps_basis=self._basis is not None)
+        linear = Automatic(ndir, given, keeps_basis=self._basis is not None)
+        request = automatic(linear, self._features, preprocesses=self._steps is None)
         return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
+
+
+def _read_steps(preprocess: Any) -> tuple[SpectralStep, ...] | None:
+    if preprocess is None:
+        return None
+    steps = tuple(preprocess) if isinstance(preprocess, list | tuple) else (preprocess,)
+    if not all(isinstance(step, SpectralStep) for step in steps):
+        raise ValueError(
+            f"preprocess={preprocess!r} is not a step or a list of steps. Pass one such as "
+            "pm.spectra.snv()."
+        )
+    return steps
 
 
 @documented
@@ -207,6 +246,8 @@ def pfc(
     ndir: int | str | None = None,
     structure: Structure = "auto",
     *,
+    features: Features | None = None,
+    preprocess: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -221,6 +262,7 @@ def pfc(
     {formula}
     {basis}
     {structure}
+    {features}
     {formula rows}
 
     Returns
@@ -244,4 +286,4 @@ def pfc(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return PFCModel(sample, None, basis, ndir, structure)
+    return PFCModel(sample, None, basis, ndir, structure, features=features, preprocess=preprocess)

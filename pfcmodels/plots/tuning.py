@@ -91,6 +91,8 @@ def draw_selection(table: pd.DataFrame, ax: Any) -> Any:
         f"{row.basis}, d = {row.ndir}, {row.structure} {row.target or row.loadings}"
         + f", sparsity {row.sparsity}" * bool(row.sparsity)
         + f", {row.method}"
+        if row.features == "linear"
+        else str(row.features)
         for row in best.itertuples()
     ]
     return draw_error_bars(

@@ -40,7 +40,7 @@ class Predictor(Record):
     def coefficients(self) -> Array:
         """The intercept and slopes of a linear rule, with a column for each target."""
         rule, d = cast(LinearRule, self.rule), self.reduction.ndir
-        slopes = np.dot(self.reduction.directions, rule.slopes[:d])
+        slopes = np.dot(self.reduction.slopes, rule.slopes[:d])
         return self.uncentred(np.vstack([rule.intercept, slopes, rule.slopes[d:]]))
 
     def uncentred(self, coefficients: Array) -> Array:

@@ -28,6 +28,11 @@ class Reduction(Record):
         """How much each direction counts."""
         return np.ones(self.ndir)
 
+    @property
+    def slopes(self) -> Array:
+        """Of each score in each predictor, on average over the rows if they vary."""
+        return self.directions
+
     def scores(self, x: Matrix) -> Array:
         return project(x, self.mean, self.directions)
 

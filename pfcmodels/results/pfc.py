@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.derived import DataRemovedError
+from ..fitting.nonlinear.reduction import NonlinearFit
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.isotropic import Isotropic
@@ -169,6 +170,12 @@ class PFCResults(PFCInference, tag="results.pfc"):
                 "This is not a maximum likelihood fit. The log-likelihood is the normal "
                 "log-density of the training rows at these estimates, and gives no information "
                 "criterion."
+            )
+        if isinstance(fit, NonlinearFit):
+            summary.notes.append(
+                "The reduction is not linear. Directions, coefficients and importance come from "
+                "its average gradients. Gamma, beta and the log-likelihood describe the "
+                "predictors' regression on the basis, along their covariance with the reduction."
             )
         if selection is not None:
             summary.notes.append(

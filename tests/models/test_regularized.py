@@ -177,7 +177,7 @@ def test_smooth_link_follows_a_curve_and_leaves_a_line_alone():
 def test_auto_beats_ridge_on_spectra_with_one_pfc_reduction():
     meat = pm.datasets.tecator()
     train, test = meat.head(172), meat.tail(43)
-    res = pm.pfc(FAT, train).fit_auto()
+    res = pm.pfc(FAT, train, features="linear").fit_auto()
     errors = [
         np.mean((fit.predict(test) - test.fat) ** 2) for fit in (res, pm.ridge(FAT, train).fit())
     ]

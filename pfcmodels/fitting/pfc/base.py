@@ -56,7 +56,8 @@ class PFCEstimator(BasisReducer):
     def row(self) -> dict[str, Any]:
         """Its line in a table of candidates."""
         shrunk = {"target": "", "shrinkage": np.nan, "sparsity": 0}
-        return {"ndir": self.ndir, "structure": self.structure, "loadings": self.loadings, **shrunk}
+        own = {"ndir": self.ndir, "structure": self.structure, "loadings": self.loadings}
+        return {**own, **shrunk, "features": "linear"}
 
     def check(self, data: Data) -> None:
         data.moments(self.detail)
