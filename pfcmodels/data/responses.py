@@ -70,6 +70,10 @@ class Response(Record):
         """What keeps a curved link's predictions sensible."""
         raise NotImplementedError
 
+    def floor(self, y: Array) -> float | None:
+        """The least value that an automatic fit to these responses may predict, if any."""
+        return None
+
     def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
         return basis.names(y)
 
@@ -99,6 +103,9 @@ class Numbers(Response):
         # The closer the fit, the further it is trusted beyond the responses that were seen.
         margin = float(np.ptp(targets) * 0.1 * (1 - np.log10(unexplained)))
         return SoftRange(targets.min(axis=0) - margin, targets.max(axis=0) + margin, margin)
+
+    def floor(self, y: Array) -> float | None:
+        return 0.0 if y.min() >= 0 else None
 
     def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
         return [self.name] if isinstance(basis, Linear) else basis.names(y)

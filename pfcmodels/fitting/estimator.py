@@ -105,6 +105,8 @@ class Fit(Record):
     basis_names: tuple[str, ...] = ()
     reason: str = ""
     """Why this estimator was chosen, if it was."""
+    floor: float | None = None
+    """No prediction, and no limit of one, is lower."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +146,8 @@ class Fitted:
         return LinearRule(own.intercept, np.vstack([own.slopes, on_covariates]))
 
     def predictor(self, method: str | None = None) -> Predictor:
-        return Predictor(self.fit.steps, self.fit.reduction, self.rule(method or self.fit.method))
+        fit = self.fit
+        return Predictor(fit.steps, fit.reduction, self.rule(method or fit.method), fit.floor)
 
     def standard_errors(self) -> StandardErrors:
         """With None for each that this fit does not have, and the reason."""

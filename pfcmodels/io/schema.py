@@ -98,7 +98,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.pls": (PLS, "ncomp standardize"),
     "fit": (
         Fit,
-        "estimator reduction method steps tuning held_out selection beta basis_names reason",
+        "estimator reduction method steps tuning held_out selection beta basis_names reason floor",
     ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
     "fit.reduction": (Reduction, _REDUCTION),

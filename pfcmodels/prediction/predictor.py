@@ -16,6 +16,7 @@ class Predictor(Record):
     reduction: Reduction
     rule: Rule | None = None
     """Without one, the predictor gives the scores."""
+    floor: float | None = None
 
     def scores(self, x: Matrix) -> Array:
         """What the rule takes: the reduction, and then any covariates."""
@@ -32,10 +33,12 @@ class Predictor(Record):
         if self.rule is None:
             return scores[:, : self.reduction.ndir].copy()
         gaps = np.isnan(scores)
-        if not gaps.any():
-            return self.rule(scores)
-        values = self.rule(np.where(gaps, 0.0, scores))
-        return np.where(gaps.any(axis=1, keepdims=True), np.nan, values)
+        if gaps.any():
+            values = self.rule(np.where(gaps, 0.0, scores))
+            values = np.where(gaps.any(axis=1, keepdims=True), np.nan, values)
+        else:
+            values = self.rule(scores)
+        return values if self.floor is None else np.maximum(values, self.floor)
 
     def coefficients(self) -> Array:
         """The intercept and slopes of a linear rule, with a column for each target."""

@@ -156,7 +156,7 @@ class Results(Saveable, StatsmodelsResults):
             fitted = self._checked() if method == "smooth" else self._fitted
             with self.model.naming():
                 rules[method] = fitted.rule(method)
-        return Predictor(fit.steps, fit.reduction, rules[method])
+        return Predictor(fit.steps, fit.reduction, rules[method], fit.floor)
 
     def transform(self, data: Any = None, *, adjust: Any = None) -> pd.DataFrame:
         """The reduction: of what the covariates leave of the predictors, if there are any.

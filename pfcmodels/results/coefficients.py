@@ -120,7 +120,11 @@ class CoefficientResults(Results):
         if sizes.mean_variance is not None:
             se, df = np.sqrt(self._mean_variances(x)), self.df_resid
         return Prediction(
-            pd.Series(mean, index, name="mean"), pd.Series(se, index, name="mean_se"), df, sizes
+            pd.Series(mean, index, name="mean"),
+            pd.Series(se, index, name="mean_se"),
+            df,
+            sizes,
+            self._fit.floor,
         )
 
     def _by_parameter(self, values: Array) -> pd.Series | pd.DataFrame:

@@ -33,6 +33,7 @@ class Prediction:
     se_mean: pd.Series
     _df: float
     _errors: ErrorSizes
+    _floor: float | None = None
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """An interval for each row.
@@ -51,9 +52,10 @@ class Prediction:
         """
         alpha, se, mean = check_alpha(alpha), self.se_mean.to_numpy(), self.predicted_mean
         half = self._errors.half_width(alpha, se) if obs else stdtrit(self._df, 1 - alpha / 2) * se
-        return _Limits(
-            mean.to_numpy()[:, None] + np.outer(half, [-1, 1]), mean.index, ["lower", "upper"]
-        )
+        limits = mean.to_numpy()[:, None] + np.outer(half, [-1, 1])
+        if self._floor is not None:
+            limits = np.maximum(limits, self._floor)
+        return _Limits(limits, mean.index, ["lower", "upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Both intervals, which cover 1 − `alpha`.

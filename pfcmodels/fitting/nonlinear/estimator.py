@@ -121,6 +121,7 @@ class Nonlinear(PFCEstimator):
             steps=data.steps,
             held_out=HeldOut(cv.scored, predicted),
             selection=_selection(tried, estimator, outcomes, shares, method, cv, linear),
+            floor=data.response.floor(data.y),
         )
         return Fitted(self.finish(fit, data), data, cv.plan), outcomes[-1]
 

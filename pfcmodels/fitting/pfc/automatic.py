@@ -142,7 +142,9 @@ class Automatic(Estimator):
             votes=votes,
             chosen=index,
         )
-        return replace(fitted, fit=replace(fitted.fit, method=method, selection=selection))
+        floor = data.response.floor(data.y)
+        fit = replace(fitted.fit, method=method, selection=selection, floor=floor)
+        return replace(fitted, fit=fit)
 
     def _candidates(self, searches: Sequence[_Search]) -> Iterator[tuple[_Search, Candidate]]:
         widest, given, options = searches[-1].cv, self.given, []
