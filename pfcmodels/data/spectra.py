@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.signal import savgol_filter
 
 from ..numerics.blocks import TILE, dense, spans
 from ..numerics.checks import Unavailable, check_count
@@ -95,6 +94,8 @@ class SavitzkyGolay(SpectralStep):
         return super().learn(data)
 
     def __call__(self, x: Matrix) -> Array:
+        from scipy.signal import savgol_filter
+
         x = np.asarray(dense(x), float)
         # SciPy fits the ends of all rows at once, so that one gap would spoil them all.
         whole, filtered = np.isfinite(x).all(axis=1), np.full(x.shape, np.nan)

@@ -278,7 +278,9 @@ def _witness(sample: Sample) -> bytes:
     x = sample.x
     if sample.schema.encoder or sample.schema.covariates or isinstance(x, DaskRows):
         return b""
-    return (x.data[:1000] if sparse.issparse(x) else x[[0, -1], :1000]).tobytes() + b"."
+    if not isinstance(x, np.ndarray):
+        return x.data[:1000].tobytes() + b"."
+    return x[0, :1000].tobytes() + x[-1, :1000].tobytes()
 
 
 def _require_scale(data: Data) -> None:

@@ -85,7 +85,7 @@ def differ(a: Array, b: Array, offset: Array | float = 0.0) -> Array:
     if b.dtype.kind != "f":
         return a != b
     # A sum of a thousand proportions misses 1 by a few units in the last place.
-    slack = np.finfo(b.dtype).eps * (32 if b.itemsize >= 8 else 2)
+    slack = 2.0**-47 if b.itemsize >= 8 else 2 * np.finfo(b.dtype).eps
     with np.errstate(invalid="ignore"):
         return ~(np.abs(a - b) <= slack * (np.abs(b) + offset))
 

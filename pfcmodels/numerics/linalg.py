@@ -21,6 +21,8 @@ def unit_columns(a: Array) -> Array:
 
 
 def descending_eigh(symmetric: Array) -> tuple[Array, Array]:
+    if symmetric.shape[-1] == 1:
+        return symmetric[..., 0], np.ones(symmetric.shape)
     values, vectors = np.linalg.eigh(symmetric)
     return values[..., ::-1], vectors[..., ::-1]
 
@@ -36,6 +38,8 @@ def thin_svd(a: Array) -> tuple[Array, Array, Array]:
 def whitener(covariance: Array) -> Array:
     """T with T′·covariance·T = I. It has one column for each dimension that has variance."""
     scale = reciprocal(np.sqrt(np.abs(covariance.diagonal())))
+    if len(scale) == 1:
+        return scale[scale > 0][None]
     values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
     kept = values > 1e-12  # Of a correlation matrix: below this is its rounding error.
     return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

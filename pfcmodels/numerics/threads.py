@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from threading import Lock
 from typing import Any, TypeVar
@@ -110,3 +111,8 @@ _ONE_BLAS_THREAD = _OneBlasThread()
 def one_blas_thread() -> _OneBlasThread:
     """A context in which BLAS rounds alike on every worker, and small products run faster."""
     return _ONE_BLAS_THREAD
+
+
+def cores_for_folds(size: int) -> AbstractContextManager[None]:
+    """BLAS threads spin after use, which takes cores from the folds of a short fit."""
+    return one_blas_thread() if size < 5_000_000 else nullcontext()

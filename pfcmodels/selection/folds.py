@@ -88,12 +88,15 @@ class Folds(Record):
         Otherwise a class of one row is always missed, and tuning learns not to predict it.
         """
         y, train = data.y, self.train
+        if not data.response.is_discrete:
+            first, last = train.argmax(axis=0), -1 - train[::-1][:64].argmax(axis=0)
+            if (y[first] != y[last]).all() and train[last, np.arange(len(self))].all():
+                return self
         for k, test in enumerate(self.tests):
             if data.response.is_discrete:
                 unseen = np.bincount(y, train[:, k])[y[test]] == 0
             else:
-                seen = y[:64][train[:64, k]]
-                seen = seen if len(seen) and np.ptp(seen) else y[train[:, k]]
+                seen = y[train[:, k]]
                 unseen = (y[test] != seen[0]) & (np.ptp(seen) == 0)
             if unseen.any():
                 train = train.copy(order="K")

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from pfcmodels.fitting.pfc.unstructured import unstructured
 from scipy import sparse, stats
 from scipy.linalg import block_diag
 
@@ -15,6 +14,7 @@ from pfcmodels.fitting.families.glm import Families
 from pfcmodels.fitting.groups import CORE, LAD
 from pfcmodels.fitting.pfc.diagonal import Diagonal
 from pfcmodels.fitting.pfc.envelope import Envelope
+from pfcmodels.fitting.pfc.unstructured import unstructured
 from pfcmodels.inference.hypotheses import dimension, family_dimension, flips, predictors
 from pfcmodels.inference.hypotheses.screening import marginal_tests
 from pfcmodels.inference.hypotheses.structure import structure_tests

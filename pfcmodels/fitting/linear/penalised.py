@@ -1,6 +1,5 @@
 """Ridge and LASSO. One path function serves a fit and its cross-validation."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from ...data.dataset import Data
 from ...numerics.checks import Unavailable
 from ...numerics.record import Array
 from ...numerics.spectrum import Spectrum
-from ...numerics.threads import one_blas_thread
+from ...numerics.threads import cores_for_folds
 from ...selection.curves import Tuning
 from ...selection.training_sets import Training, whole_training
 from ...selection.validation import CrossValidation
@@ -36,11 +35,11 @@ class Penalised(Regression):
         return {"Standardized": self.standardize}
 
     def check(self, data: Data) -> None:
-        with _cores_for_folds(data):
+        with cores_for_folds(data.size):
             super().check(data)
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
-        with _cores_for_folds(cv.data):
+        with cores_for_folds(cv.data.size):
             whole, penalty, tuning = whole_training(cv.data, cv.data.targets), self.penalty, None
             scale = whole.scale(self.standardize)
             is_grid = isinstance(penalty, np.ndarray)
@@ -100,11 +99,6 @@ class Lasso(Penalised):
         """glmnet's grid: from the least penalty that leaves no predictor."""
         top = np.abs(whole.f[:, 0] @ whole.x * scale).max() * (1 + 1e-12) or 1.0
         return top * np.geomspace(1, 1e-2 if whole.n < len(scale) else 1e-4, _GRID_SIZE)
-
-
-def _cores_for_folds(data: Data) -> AbstractContextManager[None]:
-    """BLAS threads spin after use, which takes cores from the folds of a short fit."""
-    return one_blas_thread() if data.size < 5_000_000 else nullcontext()
 
 
 def _extended(tuning: Tuning) -> Array | None:

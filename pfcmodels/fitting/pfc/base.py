@@ -167,6 +167,8 @@ class Candidate(NamedTuple):
     def predictions(self, method: str, prior: LinearRule, responses: Data) -> Array:
         """Its held-out predictions of the response under this rule."""
         own = prior if self.estimator.trusts_its_scale else None
+        if own and method == "linear" and len(self.axes) == self.axes.shape[1]:
+            return own(self.predicted)
         return link(method, self.predicted, self.axes, own, responses)[1]
 
 

@@ -159,7 +159,9 @@ def shrunk_paths(
             if k in counts
         ]
 
-    whole, *folds = cv.map_compact(predict, with_response(cv.data), whole=True)
+    # One basis column is its own axis, which saves a decomposition of all the rows.
+    folds = cv.map_compact(predict, with_response(cv.data), whole=r > 1)
+    whole = folds.pop(0) if r > 1 else [np.ones((len(penalties), 1, 1))] * len(labels)
     paths = (
         ShrunkPath(*label, penalties, cv.gather(fold[k] for fold in folds), whole[k])
         for k, label in enumerate(labels)

@@ -9,6 +9,7 @@ from ...data.dataset import Data
 from ...inference.hypotheses.quick_structure import Evidence, effective_df, evidence, is_tall
 from ...inference.ladder import Reference
 from ...numerics.moments import Detail
+from ...numerics.threads import cores_for_folds
 from ...selection.folds import Plan
 from ..estimator import Fitted
 from .base import PFCEstimator
@@ -33,14 +34,16 @@ class Suited(PFCEstimator):
     name = "auto"
 
     def check(self, data: Data) -> None:
-        data.moments(Detail.ROOT if is_tall(data) else Detail.DIAGONAL)
+        with cores_for_folds(data.size):
+            data.moments(Detail.ROOT if is_tall(data) else Detail.DIAGONAL)
 
     def independent(self, data: Data) -> Independent:
         """For the fits that need independent errors."""
         return Isotropic() if _tested(data).equal > _EQUAL_LEVEL else Diagonal()
 
     def fit(self, data: Data, plan: Plan) -> Fitted:
-        fitted, reason = self._chosen(data, plan)
+        with cores_for_folds(data.size):
+            fitted, reason = self._chosen(data, plan)
         return replace(fitted, fit=replace(fitted.fit, reason=reason))
 
     def _chosen(self, data: Data, plan: Plan) -> tuple[Fitted, str]:
