@@ -35,11 +35,11 @@ def isotropic_share(scenario, runs=400):
     return 100 * np.mean([fit.structure == "isotropic" for fit in fits])
 
 
-def coverage(n, p, correlation, spread, runs=600):
+def coverage(n, p, correlation, spread, signal=1, runs=600):
     """Of the true regression's slopes and of Γβ, in the runs that give intervals."""
     scales, loadings = np.geomspace(1, spread, p), (np.arange(p) < (p + 1) // 2) / np.sqrt(p / 2)
     lags = np.abs(np.subtract.outer(range(p), range(p)))
-    delta, slopes = correlation**lags * np.outer(scales, scales), loadings * scales
+    delta, slopes = correlation**lags * np.outer(scales, scales), signal * loadings * scales
     truth = np.linalg.solve(delta + np.outer(slopes, slopes), slopes)
     chosen, covered, inverse = Counter(), [], []
     for run in range(runs):
@@ -54,28 +54,21 @@ def coverage(n, p, correlation, spread, runs=600):
             covered.append((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
     shares = ", ".join(f"{name} {100 * k / runs:.0f}" for name, k in chosen.most_common())
     slopes_covered = 100 * np.mean(covered) if len(covered) >= 30 else np.nan
-    return [f"{n} × {p}", correlation, spread, shares, slopes_covered, 100 * np.mean(inverse)]
+    design = [f"{n} × {p}", correlation, spread, signal]
+    return [*design, shares, slopes_covered, 100 * np.mean(inverse)]
 
 
 def coverage_table():
+    """A weak correlation under a strong signal is the hardest case, since the tests can miss it."""
+    errors = ((0, 1), (0, 10), (0, 1.25), (0.1, 1), (0.2, 1), (0.3, 10), (0.7, 10))
     designs = [
-        (n, p, correlation, spread)
+        (n, p, *own)
         for n, p in ((50, 4), (200, 10), (100, 20))
-        for correlation, spread in (
-            (0, 1),
-            (0, 10),
-            (0, 1.25),
-            (0.05, 1),
-            (0.1, 1),
-            (0.2, 1),
-            (0.3, 10),
-            (0.7, 10),
-        )
+        for own in (*((*each, 1) for each in errors), (0, 1, 3), (0.1, 1, 3), (0.2, 1, 3))
     ]
-    rows = Parallel(-1)(
-        delayed(coverage)(*design) for design in [*designs, (100, 400, 0.7, 10, 100)]
-    )
-    columns = ["n × p", "ρ", "ratio of scales", "Δ chosen (%)", "`params`", "`gamma_beta`"]
+    designs += [(100, 2, 0.2, 1, 1), (100, 2, 0.2, 1, 3), (100, 400, 0.7, 10, 1, 100)]
+    rows = Parallel(-1)(delayed(coverage)(*design) for design in designs)
+    columns = ["n × p", "ρ", "ratio of scales", "‖Γβ‖", "Δ chosen (%)", "`params`", "`gamma_beta`"]
     return pd.DataFrame(rows, columns=columns)
 
 

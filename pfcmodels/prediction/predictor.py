@@ -42,9 +42,12 @@ class Predictor(Record):
 
     def coefficients(self) -> Array:
         """The intercept and slopes of a linear rule, with a column for each target."""
+        return self.uncentred(self.centred_coefficients())
+
+    def centred_coefficients(self) -> Array:
         rule, d = cast(LinearRule, self.rule), self.reduction.ndir
         slopes = np.dot(self.reduction.slopes, rule.slopes[:d])
-        return self.uncentred(np.vstack([rule.intercept, slopes, rule.slopes[d:]]))
+        return np.vstack([rule.intercept, slopes, rule.slopes[d:]])
 
     def uncentred(self, coefficients: Array) -> Array:
         """From those of the centred features, in place, the coefficients of the predictors."""

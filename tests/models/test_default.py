@@ -148,3 +148,30 @@ def test_the_summary_says_what_its_tables_are():
         assert phrase in text
     for model in (pm.lad, pm.gpfc):
         assert "No standard errors" in model("y ~ x1 + x2", df).fit().summary().as_text()
+
+
+def test_intervals_allow_for_a_correlation_that_the_choice_misses():
+    delta, slopes = np.array([[1, 0.2], [0.2, 1]]), np.array([3.0, 0.0])
+    truth, covered = np.linalg.solve(delta + np.outer(slopes, slopes), slopes), []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(size=100)
+        x = np.outer(y, slopes) + rng.multivariate_normal([0, 0], delta, 100)
+        fit = pm.PFCModel(y, x).fit()
+        limits = fit.conf_int().to_numpy()[1:]
+        covered.append((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
+    assert np.mean(covered) > 0.87
+
+
+def test_the_allowance_for_the_choice_is_the_gap_from_the_unstructured_slopes():
+    rng = np.random.default_rng(1)
+    y, covariate = rng.normal(size=(2, 150))
+    x = np.outer(y, np.ones(5)) + rng.normal(size=(150, 5)) + 3 + covariate[:, None]
+    chosen, named, general = (
+        pm.PFCModel(y, x, structure=name, adjust=covariate).fit()
+        for name in ("auto", "isotropic", "unstructured")
+    )
+    gap = named.params - general.params
+    assert chosen.structure == "isotropic"
+    np.testing.assert_allclose(chosen.cov_params(), named.cov_params() + np.outer(gap, gap) / 2)
+    np.testing.assert_allclose(chosen.bse**2, np.diag(chosen.cov_params()))

@@ -5,6 +5,7 @@ from dataclasses import field, replace
 import numpy as np
 
 from ...data.dataset import Data
+from ...inference.errors.standard_errors import StandardErrors
 from ...inference.hypotheses.permutation import permutation_pvalue
 from ...inference.hypotheses.predictors import loading_ratio
 from ...inference.hypotheses.quick_structure import Evidence, effective_df, evidence
@@ -18,6 +19,7 @@ from ...selection.folds import Plan
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
 from .base import ClosedForm, Regularised
+from .unstructured import Unstructured, unstructured_obstacle
 
 
 class Independent(ClosedForm):
@@ -59,12 +61,40 @@ class Independent(ClosedForm):
             pvalue=self.dimension_pvalue(own, reference, self.estimate(own, 0), 0.0)
         )
 
+    def standard_errors(self, fitted: Fitted) -> StandardErrors:
+        errors = super().standard_errors(fitted)
+        if errors.params is None or (doubt := _doubt(fitted)) is None:
+            return errors
+        doubt = fitted.predictor("linear").uncentred(doubt)
+        return replace(errors, params=np.hypot(errors.params, doubt))
+
+    def covariance(self, fitted: Fitted) -> Array:
+        own, doubt = super().covariance(fitted), _doubt(fitted)
+        return own if doubt is None else own + doubt @ doubt.T
+
     def misfit(self, data: Data) -> float:
         testable = data.in_memory and data.p > 1 and effective_df(data) >= 3
         return self.pvalue(evidence(data)) if testable else 1.0
 
     def pvalue(self, found: Evidence) -> float:
         return found.independent
+
+
+def _doubt(fitted: Fitted) -> Array | None:
+    """The error in the centred coefficients that comes of having chosen independence by a test.
+
+    A correlation that is too weak to detect still biases the slopes, by several standard errors
+    if the signal is strong. Their gap b from the unstructured slopes estimates that bias, and
+    2bb′/(p − 1) is added to the covariance. The test pools p − 1 such gaps, so the more there are,
+    the less of each can hide from it. The factor 2 balances, in simulation, coverage that is too
+    low when a correlation is missed against coverage that is too high when there is none.
+    """
+    data, fit = fitted.data, fitted.fit
+    if not fit.reason or data.p == 1 or unstructured_obstacle(data):
+        return None
+    general = Unstructured().at(fit.reduction.ndir, data, fitted.plan)
+    own, other = (each.predictor("linear").centred_coefficients() for each in (fitted, general))
+    return (own - other) * np.sqrt(2 / (data.p - 1))
 
 
 class Sparse(Regularised):
