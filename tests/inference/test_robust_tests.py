@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse, stats
@@ -20,7 +21,6 @@ from pfcmodels.inference.hypotheses.screening import marginal_tests
 from pfcmodels.inference.hypotheses.structure import structure_tests
 from pfcmodels.inference.hypotheses.units import error_blocks
 from pfcmodels.inference.ladder import Reference
-from pfcmodels.numerics.blocks import Partitioned
 
 
 def make(y, x, weights=None, counts=None, groups=None, adjust=None, degree=3):
@@ -121,17 +121,6 @@ def test_counts_equal_repeated_rows_in_any_order_and_units(name, n, grouped):
     np.testing.assert_allclose(TESTS[name](repeated), expected, rtol=1e-4)
 
 
-class Thirds(Partitioned):
-    def __init__(self, x):
-        self.x, self.shape = x, x.shape
-
-    def map(self, function, *per_row):
-        return [
-            function(self.x[own], *(None if v is None else v[own] for v in per_row))
-            for own in np.array_split(np.arange(len(self.x)), 3)
-        ]
-
-
 @pytest.mark.parametrize(
     ("n", "p", "count"), [(90, 4, 0), (900, 4, 0), (900, 80, 0), (900, 4, 300)]
 )
@@ -141,7 +130,7 @@ def test_sparse_and_partitioned_predictors_equal_dense_ones(name, n, p, count):
     x[np.abs(x) < 0.5], x[:, 1], x[:, 2] = 0, 7, x[:, 2] + 1e5 * (name != "isotropic")
     groups = np.arange(n) % count if count else None
     expected = TESTS[name](make(y, x, groups=groups))
-    for other in (sparse.csr_array(x), Thirds(x)):
+    for other in (sparse.csr_array(x), da.from_array(x, (n // 3, p))):
         np.testing.assert_allclose(TESTS[name](make(y, other, groups=groups)), expected, rtol=1e-5)
 
 
