@@ -32,7 +32,8 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks peers interfaces cluster
 
 figures: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks study bayes prediction calibration
+	.venv-bench/bin/python -m benchmarks study bayes default prediction nonlinear calibration \
+		study_designs design_intervals selection
 
 .venv-demo/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)

@@ -13,6 +13,7 @@ NAMES = (
     "bayes",
     "default",
     "prediction",
+    "nonlinear",
     "calibration",
     "study_designs",
     "design_intervals",

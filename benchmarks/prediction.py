@@ -1,4 +1,4 @@
-"""Nested cross-validation of `fit_auto()` and its rivals on real data."""
+"""Nested cross-validation of the linear `fit_auto()` and its linear rivals on real data."""
 
 import warnings
 
@@ -25,15 +25,14 @@ CLASSIFIERS = {
 
 
 def regression_losses(x, y, train, test):
-    fits = [pm.PFCModel(y[train], x[train]).fit_auto(n_jobs=1)]
+    fits = [pm.PFCModel(y[train], x[train], features="linear").fit_auto(n_jobs=1)]
     fits += [model(y[train], x[train]).fit(n_jobs=1) for model in RIVALS.values()]
     return np.transpose([(fit.predict(x[test]) - y[test]) ** 2 for fit in fits])
 
 
 def classification_losses(x, y, train, test):
-    predicted = [
-        pm.PFCModel(pd.Categorical(y[train]), x[train]).fit_auto(n_jobs=1).predict(x[test])
-    ]
+    model = pm.PFCModel(pd.Categorical(y[train]), x[train], features="linear")
+    predicted = [model.fit_auto(n_jobs=1).predict(x[test])]
     with warnings.catch_warnings(action="ignore"):
         predicted += [
             model.fit(x[train], y[train]).predict(x[test]) for model in CLASSIFIERS.values()
