@@ -29,7 +29,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .models.pfc import PFCModel, Structure
+from .models.pfc import Features, PFCModel, Structure
 from .numerics.checks import check_choice
 from .numerics.record import Array
 
@@ -39,7 +39,10 @@ _INPUT: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 class _Estimator(BaseEstimator):
+    # Estimators that were pickled before these options existed fall back on them.
     adjust: Sequence[int | str] | None = None
+    features: Features | None = None
+    preprocess: Any = None
 
     def __init__(
         self,
@@ -57,6 +60,8 @@ class _Estimator(BaseEstimator):
         seed: int | None = 0,
         n_jobs: int | None = None,
         adjust: Sequence[int | str] | None = None,
+        features: Features | None = None,
+        preprocess: Any = None,
     ) -> None:
         self.basis = basis
         self.ndir = ndir
@@ -71,6 +76,8 @@ class _Estimator(BaseEstimator):
         self.seed = seed
         self.n_jobs = n_jobs
         self.adjust = adjust
+        self.features = features
+        self.preprocess = preprocess
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -114,6 +121,15 @@ class _Estimator(BaseEstimator):
             order, count = self._order(), len(self.adjust)
             columns = X.iloc if isinstance(X, pd.DataFrame) else X
             X, rows["adjust"] = columns[:, order[:-count]], dense(columns[:, order[-count:]])
+        if self.features in ("additive", "kernel") and self.regularization in (
+            "threshold",
+            "bayes",
+        ):
+            raise ValueError(
+                f"regularization={self.regularization!r} is for linear fits, not for "
+                f'features={self.features!r}. Set it to None or "auto".'
+            )
+        rows |= {"features": self.features, "preprocess": self.preprocess}
         model = PFCModel(
             self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
         )
@@ -183,11 +199,15 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         As for those fit methods.
     adjust : list of str or int, optional
         Columns of X that are covariates: in the prediction, but never reduced or penalised.
+    features, preprocess
+        As for `PFCModel`. With regularization="auto", features="linear" keeps the fit linear.
 
     Attributes
     ----------
     results_ : PFCResults
     components_ : array, d × p
+        The directions: of the prepared columns after `preprocess`, and from average gradients in
+        a nonlinear fit. In both cases only `transform` gives the reduction.
     mean_ : array
 
     Examples
@@ -213,7 +233,11 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
 
 class PFCRegressor(RegressorMixin, _Estimator):
-    """PFC as a regressor, with the parameters of `PFC`. `coef_` is that of the linear rule."""
+    """PFC as a regressor, with the parameters of `PFC`.
+
+    `coef_` is that of the linear rule: for the prepared columns after `preprocess`, and the
+    average gradient in a nonlinear fit.
+    """
 
     def _keep(self, results: PFCResults) -> None:
         super()._keep(results)

@@ -1,5 +1,8 @@
+import pickle
+
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -47,3 +50,31 @@ def test_pipeline_search_and_feature_names():
     assert np.array_equal(
         classifier.classes_[classifier.predict_proba(x).argmax(axis=1)], classifier.predict(x)
     )
+
+
+def test_features_and_preprocess_reach_the_model():
+    meat = pm.datasets.tecator().iloc[:60]
+    x, y = meat.drop(columns=["fat", "water", "protein"]), meat.fat
+    options = {"features": "kernel", "preprocess": [pm.spectra.snv()]}
+    res = pm.PFCModel(y, x, **options).fit(cv=3)
+    close(clone(PFCRegressor(cv=3, **options)).fit(x, y).predict(x), res.fittedvalues)
+    close(PFC(cv=3, **options).fit_transform(x, y), res.transform())
+    with pytest.raises(ValueError, match="is for linear fits"):
+        PFCRegressor(regularization="bayes", **options).fit(x, y)
+
+
+def test_a_kernel_classifier_separates_a_ring():
+    x = np.random.default_rng(0).uniform(-2, 2, (300, 2))
+    inside = np.hypot(*x.T) < 1.5
+    classifier = PFCClassifier(features="kernel", cv=3).fit(x[:150], inside[:150])
+    assert classifier.score(x[150:], inside[150:]) > 0.9
+
+
+def test_an_estimator_pickled_without_the_newer_options_still_works(df):
+    x = df.drop(columns="y")
+    old = PFCRegressor().fit(x, df.y)
+    expected = old.predict(x)
+    del old.adjust, old.features, old.preprocess
+    loaded = pickle.loads(pickle.dumps(old))
+    close(loaded.predict(x), expected)
+    close(clone(loaded).fit(x, df.y).predict(x), expected)
