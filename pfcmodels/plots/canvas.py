@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..numerics.record import Array
 
 ACCENT = "C3"
@@ -10,13 +12,27 @@ MUTED = "0.6"
 
 
 def new_axes(ax: Any, height: float = 4.2) -> Any:
+    return _new_figure(height).subplots() if ax is None else ax
+
+
+def new_panels(ax: Any, count: int) -> list[Any]:
+    """The first of the given Axes, or a grid of new ones on one vertical scale."""
     if ax is not None:
-        return ax
+        return list(np.ravel(ax)[:count])
+    across = 2 if count == 4 else min(count, 3)
+    down = -(-count // across)
+    grid = _new_figure(1 + 1.8 * down).subplots(down, across, sharey=True, squeeze=False)
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return list(grid.flat[:count])
+
+
+def _new_figure(height: float) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install matplotlib") from error
-    return pyplot.subplots(figsize=(6.8, height), layout="constrained")[1]
+    return pyplot.figure(figsize=(6.8, height), layout="constrained")
 
 
 def plain_text(label: Any) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from ..data.bases import Slices
 from ..data.dataset import Data
 from ..fitting.estimator import Fitted
+from ..fitting.nonlinear.reduction import NonlinearFit
 from ..numerics.blocks import dense
 from ..numerics.linalg import centred, reciprocal, whitening
 from ..numerics.record import Array
@@ -29,12 +30,17 @@ def draw_summary(fitted: Fitted, values: Array, names: pd.Index, ax: Any) -> Any
     data, ax = fitted.data, new_axes(ax)
     rows = data.spaced_rows(_MOST_POINTS)
     scores, y, classes = fitted.scores[rows], data.y[rows], data.response.columns
-    ax.set_xlabel(f"reduction ({names[0]})")
+    is_linear = not isinstance(fitted.fit.reduction, NonlinearFit)
+    reduction = "reduction" if is_linear else "nonlinear reduction"
+    ax.set_xlabel(f"{reduction} ({names[0]})")
     if classes is None:
         points(ax, scores[:, 0], y, label="observed")
         predicted, order = values[rows, 0], np.argsort(scores[:, 0])
-        label = f"{fitted.fit.method} prediction"
-        if len(names) == 1:
+        label = f"{fitted.fit.method} prediction" if is_linear else "prediction"
+        if data.covariates is not None:
+            # The covariates move each row's prediction, which is then no curve in the reduction.
+            points(ax, scores[:, 0], predicted, color=ACCENT, s=5, label=f"{label} with covariates")
+        elif len(names) == 1:
             ax.plot(scores[order, 0], predicted[order], color=ACCENT, label=label)
         else:
             points(
@@ -60,18 +66,17 @@ def draw_summary(fitted: Fitted, values: Array, names: pd.Index, ax: Any) -> Any
             marker="os^Dv"[code % 5],
         )
     if len(names) > 1:
-        ax.set_ylabel(f"reduction ({names[1]})")
+        ax.set_ylabel(f"{reduction} ({names[1]})")
         ax.legend(title=plain_text(data.response.name))
     else:
         ax.set_yticks(range(len(classes)), map(plain_text, classes))
     return ax.figure
 
 
-def draw_loadings(values: pd.DataFrame, what: str, ax: Any) -> Any:
+def draw_loadings(values: pd.DataFrame, label: str, ax: Any) -> Any:
     _require_directions(values.shape[1])
     values, p = values.iloc[:, :3], len(values)
     ax, places = new_axes(ax, max(3.2, 0.24 * p) if p <= _MOST_BARS else 4.2), np.arange(p)
-    label = "loading (Γ)" if what == "gamma" else "weight in the reduction"
     if p <= _MOST_BARS:
         thickness = 0.8 / values.shape[1]
         for k, name in enumerate(values):
@@ -96,7 +101,8 @@ def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     varies, classes = data.moments().varies, data.response.columns
-    data = data.take(data.spaced_rows(1000))
+    rows = data.spaced_rows(1000)
+    f, data = (data if data.covariates is None else data.source or data).f[rows], data.take(rows)
     if columns is None:
         groups = data.y if classes else Slices(min(6, len(np.unique(data.y)))).codes(data.y, None)
         x = dense(data.x)
@@ -104,9 +110,10 @@ def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax
         strength = means.std(axis=0) * reciprocal(x.std(axis=0)) * varies
         columns = np.argsort(-strength)[:4]
     x, order = dense(data.x[:, columns]).astype(float), np.argsort(data.y)
-    x = (x - x.mean(axis=0)) * reciprocal(x.std(axis=0))
-    design = np.column_stack([np.ones(len(x)), data.f])
-    fitted = design @ np.linalg.lstsq(design, x, rcond=None)[0]
+    line = np.linalg.lstsq(np.column_stack([np.ones(len(x)), data.f]), x, rcond=None)[0]
+    # Partial residuals: giving back what covariates took of the basis makes it a curve in y again.
+    x = x + (f - data.f) @ line[1:]
+    x, fitted = (np.array([x, line[0] + f @ line[1:]]) - x.mean(axis=0)) * reciprocal(x.std(axis=0))
     ax = new_axes(ax, 1.2 + 1.2 * len(columns))
     levels = -np.cumsum(np.append(0, x.max(axis=0)[1:] - x.min(axis=0)[:-1] + 0.7))
     jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(x)) * bool(classes)

@@ -1,11 +1,11 @@
 """What the results of every model share: prediction, residuals, the summary and saving."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,17 @@ from ..data.responses import Response
 from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
 from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
+from ..fitting.nonlinear.reduction import NonlinearFit
 from ..io.archive import Saveable, save
-from ..numerics.checks import Unavailable, check_choice
+from ..numerics.checks import Unavailable, check_choice, check_count
 from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..plots.canvas import plot
+from ..plots.effects import draw_effects, effect_of
 from ..plots.reduction import draw_diagnostics, draw_loadings, draw_summary
 from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
-from ..prediction.reductions import PFCFit
+from ..prediction.reductions import PFCFit, Reduction
 from ..selection.folds import Plan
 from .summary import Summary, design_notes, listed
 
@@ -104,6 +106,8 @@ class Results(Saveable, StatsmodelsResults):
     def standardized_directions(self) -> pd.DataFrame:
         """`directions` for predictors and scores of variance 1, which is free of units."""
         spreads, of_scores = self._spreads()
+        if isinstance(fit := self._fit.reduction, NonlinearFit):
+            return self._by_direction(fit.standardized(spreads) * reciprocal(of_scores))
         return self.directions * (spreads[:, None] * reciprocal(of_scores))
 
     @property
@@ -268,9 +272,65 @@ class Results(Saveable, StatsmodelsResults):
 
     @plot
     def plot_loadings(self, ax: "Axes | None" = None, which: str = "directions") -> "Figure":
-        """Bars or a curve of `directions`, or with which="gamma" of `gamma`."""
-        check_choice("which", which, [own for own in ("directions", "gamma") if hasattr(self, own)])
-        return draw_loadings(getattr(self, which), which, ax)
+        """Bars or a curve of `which`: "directions", "standardized_directions" or "gamma"."""
+        is_linear = not isinstance(self._fit.reduction, NonlinearFit)
+        weight = "weight in the reduction" if is_linear else "main direction of the gradients"
+        labels = {
+            "directions": weight if is_linear else f"{weight}, in the predictors' units",
+            "standardized_directions": f"{weight}, standardized",
+            "gamma": "loading (Γ)",
+        }
+        check_choice("which", which, [own for own in labels if hasattr(type(self), own)])
+        return draw_loadings(getattr(self, which), labels[which], ax)
+
+    def plot_effects(
+        self,
+        ax: "Axes | Sequence[Axes] | None" = None,
+        columns: str | Sequence[str] | None = None,
+        *,
+        top: int = 6,
+        method: str | None = None,
+    ) -> "Figure":
+        """Each leading predictor's effect on the prediction, or on the classes' probabilities.
+
+        The curves are accumulated local effects, centred at zero. A row is moved only between the
+        nearest two of 21 quantiles, which are marked on the axis, so that correlated predictors
+        stay near values that occur together. A 0/1 column shows its two values, and a factor's
+        level is compared with the reference level.
+
+        Each column moves alone, even one that a formula derived from another. Among nearly
+        collinear columns, such as a spectrum's, effects are large and offset each other.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or a sequence of them, optional
+            Where to draw, with one predictor in each. The default is a new figure.
+        columns : str or list of str, optional
+            Predictors, or factors for all their columns. The default is those with the greatest
+            `importance`, in that order.
+        top : int
+            The most predictors to show, if `columns` is not given.
+        method : str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        fitted, schema, predictor = self._checked(), self._schema, self.predictor(method)
+        places = self._effect_columns(columns, check_count("top", top))
+        if ax is not None:
+            if (room := np.size(cast(Any, ax))) < (1 if columns is None else len(places)):
+                raise ValueError(
+                    f"{len(places)} predictors need as many Axes, and ax has {room}. Pass more, "
+                    "or leave ax out."
+                )
+            places = places[:room]
+        terms = np.array(schema.encoder.terms() if schema.encoder else schema.names, object)
+        effects = [
+            effect_of(fitted, predictor, own, np.flatnonzero(terms == terms[own])) for own in places
+        ]
+        return draw_effects(effects, list(schema.names[places]), fitted, method or self.method, ax)
 
     @plot
     def plot_diagnostics(self, ax: "Axes | None" = None) -> "Figure":
@@ -308,6 +368,9 @@ class Results(Saveable, StatsmodelsResults):
         averages the training responses: it keeps them if it is the default rule, and otherwise
         the mean and spread of every four, which changes its predictions slightly. The smooth
         link keeps up to 80 values of the reduction, and the range of the response.
+
+        A kernel fit, which `fit_auto` may choose, predicts from training rows and so refuses. An
+        additive fit keeps 24 quantiles of each predictor, and refuses if they would give rows away.
         """
         self.__dict__ = self._without_rows().__dict__
 
@@ -352,6 +415,26 @@ class Results(Saveable, StatsmodelsResults):
 
     def _by_direction(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, self._schema.names, self._axes, copy=True)
+
+    def _effect_columns(self, columns: str | Sequence[str] | None, top: int) -> list[int]:
+        varies = self._fit.reduction.varies
+        if columns is None:
+            sizes = np.where(varies, self.importance, 0) if self.ndir else np.zeros(1)
+            if not (sizes > 0).any():
+                raise ValueError(
+                    "No predictor takes part in this fit, so there are no effects to plot. Fit "
+                    "with at least one direction, or with a weaker penalty."
+                )
+            return [own for own in np.argsort(-sizes, kind="stable")[:top] if sizes[own] > 0]
+        names = (
+            list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        )
+        found = (own for name in names for own in self._schema.positions(str(name)))
+        if not (places := [own for own in dict.fromkeys(found) if varies[own]]):
+            raise ValueError(
+                f"columns={columns!r} names no predictor that varies. Name one, or leave it out."
+            )
+        return places
 
     def _values(self) -> Array:
         return self.predictor().from_scores(self._fitted.inputs)
@@ -421,10 +504,14 @@ class Results(Saveable, StatsmodelsResults):
             with suppress(Unavailable):
                 self.predictor(method)
 
+    def _concealed(self) -> Reduction:
+        """The reduction without what could rebuild a training row, or else a refusal."""
+        return self._fit.reduction.concealed(self._fitted.data.distinct_rows)
+
     def _without_rows(self) -> Self:
         if not self.model.has_rows:
             return self
-        reduction = self._fit.reduction.concealed(self._fitted.data.distinct_rows)
+        reduction = self._concealed()
         self._learn_from_rows()
         fit = replace(self._fit, reduction=reduction, held_out=None)
         rules = {

@@ -18,7 +18,7 @@ from ..numerics.linalg import unit_columns
 from ..numerics.record import Array
 from ..plots.canvas import plot
 from ..plots.tuning import draw_path, draw_selection
-from ..prediction.reductions import PFCFit
+from ..prediction.reductions import PFCFit, Reduction
 from .pfc_inference import PFCInference
 from .summary import Summary
 
@@ -139,6 +139,12 @@ class PFCResults(PFCInference, tag="results.pfc"):
             self._derived.misfit = self.settings.misfit(self._checked().data)
         return self._derived.misfit
 
+    def _concealed(self) -> Reduction:
+        reduction = super()._concealed()
+        if isinstance(reduction, NonlinearFit):
+            reduction.require_no_row(self._checked().data.x)
+        return reduction
+
     def _learn_from_rows(self) -> None:
         super()._learn_from_rows()
         self._misfit()
@@ -211,7 +217,12 @@ class PFCResults(PFCInference, tag="results.pfc"):
             columns["P(active)"] = self.prob_active.to_numpy().round(3)
         summary.add_by_predictor(title, columns)
         if self.classes is None:
-            self._add_coefficients(summary, "Linear prediction from the reduction")
+            self._add_coefficients(
+                summary,
+                "Average slopes of the prediction"
+                if isinstance(fit, NonlinearFit)
+                else "Linear prediction from the reduction",
+            )
             if self.method != "linear":
                 summary.notes.append(
                     f"predict() and R-squared use the {self.method} rule. The coefficients are "

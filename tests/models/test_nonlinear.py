@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -249,3 +251,33 @@ def test_options_that_nonlinear_features_cannot_take():
         pm.PFCModel(y, x, ndir="aic", features="kernel").fit()
     with pytest.raises(ValueError, match="covariates as predictors"):
         pm.PFCModel(y, x[:, 1:], features="kernel", adjust=x[:, :1])
+
+
+@pytest.mark.parametrize("fit", ["fit", "fit_auto"])
+def test_wide_fits_that_could_rebuild_their_rows_keep_them(fit):
+    x = np.random.default_rng(0).normal(size=(24, 60))
+    for features, message in [("kernel", "rows that it keeps"), ("additive", "its 24 training")]:
+        res = getattr(pm.PFCModel(x[:, 0], x, features=features), fit)(cv=3)
+        with pytest.raises(ValueError, match=message):
+            res.remove_data()
+        assert res.model.has_rows
+
+
+def test_an_additive_fit_does_not_give_away_the_row_that_sets_its_ranges(tmp_path):
+    y, x = draw(additive, 80)
+    x[7] = [3, 4, 5, 6, 7]
+    fit = pm.PFCModel(y, x, features="additive").fit(cv=3)
+    table = fit.predictor().reduction.parts[0].scorer.coordinates
+    assert_allclose(table.mean + table.quantiles[:, -1] / table.scale, x[7])
+    with pytest.raises(ValueError, match="could be read back"):
+        fit.save(tmp_path / "fit", remove_data=True)
+
+
+def test_a_search_that_stays_linear_keeps_nothing_of_its_kernels():
+    x = draw(additive, 80)[1]
+    fit = pm.PFCModel(x @ [1, 2, 3, 4, 5], x).fit_auto(cv=3)
+    assert fit.selection["features"].str.startswith("kernel").any()
+    fit.remove_data()
+    saved = pickle.dumps(fit)
+    assert b"Surface" not in saved and not any(own.tobytes() in saved for own in x.ravel())
+    assert_allclose(fit.predict(NEW), NEW @ [1, 2, 3, 4, 5], atol=0.05)

@@ -104,3 +104,11 @@ def test_plots_show_the_estimates(df):
         71,
         48,
     ]
+
+
+def test_with_covariates_the_basis_is_still_drawn_as_a_curve_in_the_response(df):
+    res = pm.pfc("y ~ x1 + x2", df, adjust="x6").fit()
+    y, height = res.plot_inverse_response().axes[0].lines[0].get_data()
+    close(abs(np.corrcoef(y, height)[0, 1]), 1)
+    predicted = res.plot_summary().axes[0].collections[1].get_offsets()[:, 1]
+    close(predicted, res.fittedvalues)

@@ -13,6 +13,10 @@ WAVES = np.arange(1.0, 9.0)
 _AMPLITUDES = 1.5 * WAVES**-1.5
 """Their prior sizes fall as in a curve that has a slope everywhere but may bend sharply."""
 _QUANTILES = 24
+SUMMARIES = _QUANTILES + 2
+"""How many numbers describe a column: its quantiles, mean and scale."""
+_TELLING = 5
+"""Among correlated predictors, it is usual for one row to be the greatest in fewer than this."""
 _REACH = 1.0
 """Standard deviations beyond the training range at which a predictor stops counting."""
 _SECANT = 0.2
@@ -88,6 +92,15 @@ class Columns(Coordinates):
         slopes = np.zeros(x.shape)
         slopes[:, self.kept] = rise / (above - below) * self.scale
         return slopes
+
+    def reveals(self, x: Array) -> bool:
+        """Whether one quantile is the same row's in most columns, as the top of spectra is."""
+        # A column's few values are shared by many rows, and so point to none.
+        is_fine = np.diff(self.ranks).all(axis=1)
+        z, p = self._scores(x, _REACH)[:, is_fine], len(self.kept)
+        enough = max(2, min(p, _TELLING), p // 2 + 1)
+        matches = (np.abs(z - own) < 1e-9 for own in self.quantiles[is_fine].T)
+        return any(own.sum(axis=1).max() >= enough for own in matches)
 
     def _scores(self, x: Array, reach: float) -> Array:
         z = (x[:, self.kept] - self.mean) * self.scale

@@ -25,6 +25,7 @@ from ...numerics.moments import Detail
 from ...numerics.record import Array, Matrix, Record
 from ...prediction.reductions import PFCFit, Reduction
 from ...prediction.rules import LinearRule, Rule
+from .coordinates import SUMMARIES, WAVES, Columns
 from .kernel import Surface
 from .ridge import BLOCK
 
@@ -98,13 +99,45 @@ class NonlinearFit(PFCFit):
         shares = self.strengths * reciprocal(score_variances * self.strengths.sum())
         return spreads * np.sqrt(np.square(self.steepness) @ shares)
 
+    def standardized(self, spreads: Array) -> Array:
+        """The directions per standard deviation of each predictor, as long as the gradients."""
+        lengths = np.linalg.norm(self.steepness * spreads[:, None], axis=0)
+        return unit_columns(self.directions * spreads[:, None]) * lengths
+
     def concealed(self, rows: int) -> Self:
-        if any(isinstance(own.scorer, Surface) and own.scorer.landmarks.size for own in self.parts):
+        # Principal axes can span the rows too, but only a fit with landmarks has them.
+        if any(own.landmarks.size for own in self._surfaces):
             raise Unavailable(
                 "This kernel fit predicts from training rows that it keeps, so they cannot be "
                 'removed. Fit with features="additive" or "linear", which keep none.'
             )
+        # Each curve gives as many equations in its predictor's values as it has coefficients.
+        curves = sum(own.coefficients.shape[1] for own in self._surfaces) * (1 + len(WAVES))
+        if rows <= SUMMARIES + curves and any(own.is_curved.any() for own in self._tables):
+            raise Unavailable(
+                f"This additive fit keeps {SUMMARIES + curves} numbers for each predictor, which "
+                f'could rebuild its {rows} training rows. Fit with features="linear", or save '
+                "with the rows."
+            )
         return super().concealed(rows)
+
+    def require_no_row(self, x: Matrix) -> None:
+        """Refuse if the predictors' quantiles spell out one of these rows."""
+        blocks = (dense(x[span]) for span in spans(x.shape[0], BLOCK))
+        if any(own.reveals(block) for block in blocks for own in self._tables):
+            raise Unavailable(
+                "This additive fit keeps each predictor's range and quantiles, and one training "
+                "row sets them for most predictors, so that it could be read back. Fit with "
+                'features="linear", or save with the rows.'
+            )
+
+    @property
+    def _surfaces(self) -> list[Surface]:
+        return [own.scorer for own in self.parts if isinstance(own.scorer, Surface)]
+
+    @property
+    def _tables(self) -> list[Columns]:
+        return [own.coordinates for own in self._surfaces if isinstance(own.coordinates, Columns)]
 
 
 def nonlinear_fit(
