@@ -15,6 +15,7 @@ def main() -> None:
     print(f">>> model.fit_auto().summary(top=5)\n{model.fit_auto().summary(top=5)}\n")
     comparison = compare(FORMULA, meat, ["pfc", "auto_pfc", "ols", "ridge", "pls"])
     print(f">>> pm.compare(...).summary()\n{comparison.summary()}")
+    print('Here "pfc" is the isotropic model, and not the default fit above.')
 
 
 if __name__ == "__main__":
