@@ -49,6 +49,9 @@ structure : {"auto", "isotropic", "diagonal", "unstructured", "envelope", "shrun
 preprocess : step or sequence of steps, optional
     From `pfcmodels.spectra`, applied in order. By default `fit` has none, and `fit_auto` tries
     the usual ones in its kernel fits if the predictors look like a spectrum.""",
+    "preprocess": """preprocess : step or sequence of steps, optional
+    From `pfcmodels.spectra`, applied in order and learned again in each fold. Coefficients are
+    those of the prepared columns. It cannot be combined with `adjust`.""",
     "family": """family : str or mapping, optional
     "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to family.
     Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise normal. "ising"

@@ -16,3 +16,7 @@ class Preprocessed(Estimator):
         prepared = data.prepared(self.steps)
         self.inner.check(prepared)
         return self.inner.fit(prepared, plan)
+
+
+def preprocessed(steps: tuple[FeatureMap, ...] | None, estimator: Estimator) -> Estimator:
+    return Preprocessed(steps, estimator) if steps else estimator

@@ -20,6 +20,7 @@ from ..fitting.linear.base import PathFit
 from ..fitting.linear.ols import OLS
 from ..fitting.linear.penalised import Lasso, Ridge
 from ..fitting.linear.pls import PLS
+from ..fitting.linear.plsda import PLSDA
 from ..fitting.nonlinear.coordinates import Columns, Principal
 from ..fitting.nonlinear.estimator import Nonlinear
 from ..fitting.nonlinear.kernel import Kernel, Surface
@@ -96,6 +97,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.ridge": (Ridge, "penalty standardize"),
     "estimator.lasso": (Lasso, "penalty standardize"),
     "estimator.pls": (PLS, "ncomp standardize"),
+    "estimator.plsda": (PLSDA, "ncomp standardize sharpness"),
     "fit": (
         Fit,
         "estimator reduction method steps tuning held_out selection beta basis_names reason floor",

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from scipy import sparse
 from statsmodels.base.model import Model as StatsmodelsModel
 
 from ..data.bases import Basis, Cases
 from ..data.dataset import Data
+from ..data.spectra import SpectralStep
 from ..design import (
     DaskRows,
     RowOptions,
@@ -24,6 +24,7 @@ from ..design import (
 from ..docstrings import documented
 from ..fitting.derived import DataRemovedError
 from ..fitting.estimator import Estimator
+from ..fitting.preprocessed import preprocessed
 from ..io.archive import Saveable
 from ..numerics.checks import ColumnError, NotFiniteError, Unavailable
 from ..numerics.moments import Detail, moments
@@ -47,8 +48,17 @@ class Model(Saveable, StatsmodelsModel):
 
     _has_basis: ClassVar[bool] = False
 
-    def __init__(self, sample: Sample, estimator: Estimator, basis: Basis | None = None) -> None:
-        self.__setstate__({"sample": sample, "estimator": estimator, "basis": basis})
+    def __init__(
+        self,
+        sample: Sample,
+        estimator: Estimator,
+        basis: Basis | None = None,
+        preprocess: Any = None,
+    ) -> None:
+        steps = _read_steps(preprocess)
+        self.__setstate__(
+            {"sample": sample, "estimator": estimator, "basis": basis, "steps": steps}
+        )
         low, high = float(sample.y.min()), float(sample.y.max())
         if not max(_SPREADS[0], 1e-14 * abs(high)) < high - low < _SPREADS[1]:
             name = sample.schema.response
@@ -148,6 +158,11 @@ class Model(Saveable, StatsmodelsModel):
         return self._basis or (self.schema.kind.default_basis if self._has_basis else None)
 
     @property
+    def preprocess(self) -> tuple[SpectralStep, ...] | None:
+        """The steps that were asked for. Each fit, and each of its folds, learns them."""
+        return self._steps
+
+    @property
     def endog(self) -> Array:
         """The response in the rows in use."""
         y = self.sample.y
@@ -227,6 +242,7 @@ class Model(Saveable, StatsmodelsModel):
         self._schema: Schema = self._sample.schema if self._sample else state["schema"]
         self._estimator: Estimator = state["estimator"]
         self._basis: Basis | None = state["basis"]
+        self._steps: tuple[SpectralStep, ...] | None = state.get("steps")
 
     @property
     def schema(self) -> Schema:
@@ -239,6 +255,7 @@ class Model(Saveable, StatsmodelsModel):
             "sample": self._sample,
             "estimator": self._estimator,
             "basis": self._basis,
+            "steps": self._steps,
         }
 
     def _with(self, **changes: Any) -> Self:
@@ -256,12 +273,15 @@ class Model(Saveable, StatsmodelsModel):
         with self.naming():
             self._estimator.check(data)
             _require_scale(data)
+            if self._steps:
+                self._steps[0].learn(data)  # To refuse covariates and partitions before any fit.
         if not data.p:
             given = ", given the covariates" * bool(data.steps)
             raise ValueError(f"Every predictor is constant{given}. Give at least one that varies.")
 
     def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
         self.require_unchanged(thorough=False)
+        request = preprocessed(self._steps, request)
         with self.naming():
             fitted = request.fit(self.data, plan)
         basis = fitted.data.basis
@@ -271,6 +291,18 @@ class Model(Saveable, StatsmodelsModel):
 
 def as_sample(endog: Any, exog: Any, options: RowOptions) -> Sample:
     return endog if isinstance(endog, Sample) else read_arrays(endog, exog, options)
+
+
+def _read_steps(preprocess: Any) -> tuple[SpectralStep, ...] | None:
+    if preprocess is None:
+        return None
+    steps = tuple(preprocess) if isinstance(preprocess, list | tuple) else (preprocess,)
+    if not all(isinstance(step, SpectralStep) for step in steps):
+        raise ValueError(
+            f"preprocess={preprocess!r} is not a step or a list of steps. Pass one such as "
+            "pm.spectra.snv()."
+        )
+    return steps
 
 
 def _witness(sample: Sample) -> bytes:

@@ -9,6 +9,7 @@ from ..docstrings import documented
 from ..fitting.linear.ols import OLS
 from ..fitting.linear.penalised import Lasso, Penalised, Ridge
 from ..fitting.linear.pls import PLS
+from ..fitting.linear.plsda import PLSDA
 from ..numerics.checks import check_count, check_flag, check_number
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
 from ..selection.folds import Plan
@@ -23,6 +24,7 @@ class OLSModel(Model, tag="model.ols"):
     Parameters
     ----------
     {arrays}
+    {preprocess}
     {array rows}
     """
 
@@ -33,6 +35,7 @@ class OLSModel(Model, tag="model.ols"):
         endog: Any,
         exog: Any,
         *,
+        preprocess: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -44,6 +47,7 @@ class OLSModel(Model, tag="model.ols"):
                 endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
             ),
             OLS(),
+            preprocess=preprocess,
         )
 
     def fit(self) -> OLSResults:
@@ -66,6 +70,7 @@ class _PenalisedModel(Model):
         penalty: Any = None,
         standardize: bool = True,
         *,
+        preprocess: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -85,6 +90,7 @@ class _PenalisedModel(Model):
                 endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
             ),
             estimator,
+            preprocess=preprocess,
         )
 
     @documented
@@ -113,6 +119,7 @@ class RidgeModel(_PenalisedModel, tag="model.ridge"):
     ----------
     {arrays}
     {penalty}
+    {preprocess}
     {array rows}
     """
 
@@ -127,6 +134,7 @@ class LassoModel(_PenalisedModel, tag="model.lasso"):
     ----------
     {arrays}
     {penalty}
+    {preprocess}
     {array rows}
     """
 
@@ -135,12 +143,16 @@ class LassoModel(_PenalisedModel, tag="model.lasso"):
 
 @documented
 class PLSModel(Model, tag="model.pls"):
-    """Partial least squares.
+    """Partial least squares, or for a class response PLS discriminant analysis.
+
+    Classes are predicted by LDA on the scores, with probabilities that are calibrated on held-out
+    rows. The rule "linear" instead takes the class whose fitted indicator is largest.
 
     Parameters
     ----------
     {arrays}
     {ncomp}
+    {preprocess}
     {array rows}
     """
 
@@ -151,6 +163,7 @@ class PLSModel(Model, tag="model.pls"):
         ncomp: Any = None,
         standardize: bool = False,
         *,
+        preprocess: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -160,19 +173,19 @@ class PLSModel(Model, tag="model.pls"):
         if ncomp is not None:
             counts = [check_count("ncomp", count) for count in np.ravel(ncomp).tolist()]
             ncomp = np.unique(counts) if np.ndim(ncomp) else counts[0]
-        estimator = PLS(ncomp, check_flag("standardize", standardize))
-        super().__init__(
-            as_sample(
-                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
-            ),
-            estimator,
-        )
+        rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
+        sample = as_sample(endog, exog, rows)
+        kind = PLSDA if sample.schema.classes else PLS
+        estimator = kind(ncomp, check_flag("standardize", standardize))
+        super().__init__(sample, estimator, preprocess=preprocess)
 
     @documented
     def fit(
         self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
     ) -> PLSResults:
         """Fit and, unless one `ncomp` was given, choose it by cross-validation.
+
+        For classes the choice is by the Brier score, and the folds also calibrate probabilities.
 
         Parameters
         ----------
@@ -191,6 +204,7 @@ def ols(
     formula: str,
     data: Any,
     *,
+    preprocess: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -203,6 +217,7 @@ def ols(
     Parameters
     ----------
     {formula}
+    {preprocess}
     {formula rows}
 
     Returns
@@ -223,7 +238,7 @@ def ols(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return OLSModel(sample, None)
+    return OLSModel(sample, None, preprocess=preprocess)
 
 
 @documented
@@ -233,6 +248,7 @@ def ridge(
     penalty: Any = None,
     standardize: bool = True,
     *,
+    preprocess: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -246,6 +262,7 @@ def ridge(
     ----------
     {formula}
     {penalty}
+    {preprocess}
     {formula rows}
 
     Returns
@@ -266,7 +283,7 @@ def ridge(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return RidgeModel(sample, None, penalty, standardize)
+    return RidgeModel(sample, None, penalty, standardize, preprocess=preprocess)
 
 
 @documented
@@ -276,6 +293,7 @@ def lasso(
     penalty: Any = None,
     standardize: bool = True,
     *,
+    preprocess: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -289,6 +307,7 @@ def lasso(
     ----------
     {formula}
     {penalty}
+    {preprocess}
     {formula rows}
 
     Returns
@@ -309,7 +328,7 @@ def lasso(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return LassoModel(sample, None, penalty, standardize)
+    return LassoModel(sample, None, penalty, standardize, preprocess=preprocess)
 
 
 @documented
@@ -319,6 +338,7 @@ def pls(
     ncomp: Any = None,
     standardize: bool = False,
     *,
+    preprocess: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -326,12 +346,13 @@ def pls(
     subset: Any = None,
     missing: str = "drop",
 ) -> PLSModel:
-    """Partial least squares, from a formula.
+    """Partial least squares, from a formula. For a class response it is PLS-DA: see `PLSModel`.
 
     Parameters
     ----------
     {formula}
     {ncomp}
+    {preprocess}
     {formula rows}
 
     Returns
@@ -352,4 +373,4 @@ def pls(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return PLSModel(sample, None, ncomp, standardize)
+    return PLSModel(sample, None, ncomp, standardize, preprocess=preprocess)

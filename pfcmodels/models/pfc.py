@@ -4,10 +4,8 @@ from dataclasses import replace
 from typing import Any, Literal, cast
 
 from ..data.bases import Cases
-from ..data.spectra import SpectralStep
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
-from ..fitting.estimator import Estimator
 from ..fitting.nonlinear.estimator import Nonlinear, automatic
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.base import PFCEstimator
@@ -22,12 +20,10 @@ from ..fitting.pfc.shrunk import Shrunk
 from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
-from ..fitting.preprocessed import Preprocessed
 from ..numerics.checks import check_choice, check_count
 from ..numerics.subspaces import STARTS
 from ..results.pfc import PFCResults
-from ..selection.folds import Plan
-from .base import R, as_sample
+from .base import as_sample
 from .plans import CVRule, read_plan
 from .with_basis import BasisModel
 
@@ -86,20 +82,15 @@ class PFCModel(BasisModel, tag="model.pfc"):
                 )
             estimator = Nonlinear(ndir, features)
         rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
-        super().__init__(as_sample(endog, exog, rows), estimator, basis)
-        self._features, self._steps = features, _read_steps(preprocess)
+        super().__init__(as_sample(endog, exog, rows), estimator, basis, preprocess)
+        self._features = features
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._features, self._steps = state.get("features"), state.get("steps")
+        self._features = state.get("features")
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"features": self._features, "steps": self._steps}
-
-    def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
-        return super()._fit(
-            kind, Preprocessed(self._steps, request) if self._steps else request, plan
-        )
+        return super()._state() | {"features": self._features}
 
     @property
     def structure(self) -> str:
@@ -222,20 +213,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
         given = None if isinstance(self.estimator, Suited) else cast(PFCEstimator, self.estimator)
         ndir = None if isinstance(self.ndir, str) else self.ndir
         linear = Automatic(ndir, given, keeps_basis=self._basis is not None)
-        request = automatic(linear, self._features, preprocesses=self._steps is None)
+        request = automatic(linear, self._features, preprocesses=self.preprocess is None)
         return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
-
-
-def _read_steps(preprocess: Any) -> tuple[SpectralStep, ...] | None:
-    if preprocess is None:
-        return None
-    steps = tuple(preprocess) if isinstance(preprocess, list | tuple) else (preprocess,)
-    if not all(isinstance(step, SpectralStep) for step in steps):
-        raise ValueError(
-            f"preprocess={preprocess!r} is not a step or a list of steps. Pass one such as "
-            "pm.spectra.snv()."
-        )
-    return steps
 
 
 @documented

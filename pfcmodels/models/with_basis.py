@@ -15,10 +15,12 @@ from .base import Model
 class BasisModel(Model):
     _has_basis = True
 
-    def __init__(self, sample: Sample, estimator: Reducer, basis: Any) -> None:
+    def __init__(
+        self, sample: Sample, estimator: Reducer, basis: Any, preprocess: Any = None
+    ) -> None:
         if not (basis is None or isinstance(basis, Basis)):
             sample, basis = replace(sample, basis_columns=_given_columns(basis, sample)), Given()
-        super().__init__(sample, estimator, basis)
+        super().__init__(sample, estimator, basis, preprocess)
 
     @property
     def ndir(self) -> int | str | None:

@@ -10,7 +10,7 @@ from ..numerics.covariance import maximum
 from ..plots.canvas import plot
 from ..plots.tuning import draw_path
 from ..prediction.rules import LinearRule
-from .summary import Summary
+from .summary import Summary, listed
 from .wald import WaldResults
 
 if TYPE_CHECKING:
@@ -18,7 +18,29 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class OLSResults(WaldResults, tag="results.ols"):
+_SHOWN_CLASSES = 6
+
+
+class LinearResults(WaldResults):
+    def _add_slopes(self, summary: Summary) -> None:
+        if self.classes is None:
+            self._add_coefficients(summary, "Coefficients", with_importance=True)
+        else:
+            slopes = self.predictor("linear").coefficients()[1:].T[:_SHOWN_CLASSES]
+            # Brackets keep a class apart from the column of importances, whatever its name.
+            columns = {f"[{label}]": own for label, own in zip(self.classes, slopes, strict=False)}
+            summary.add_by_predictor("Slopes of each class's indicator", columns)
+            if len(self.classes) > len(slopes):
+                summary.notes.append(f"{len(slopes)} of the {len(self.classes)} classes are shown.")
+            summary.notes.append(
+                "Classes are predicted by LDA on the components, with probabilities calibrated on "
+                "held-out rows."
+            )
+        if steps := self.model.preprocess:
+            summary.notes.append(f"The slopes are those of the predictors after {listed(steps)}.")
+
+
+class OLSResults(LinearResults, tag="results.ols"):
     """A fitted `OLSModel`, with the classical standard errors and intervals of statsmodels."""
 
     converged = True
@@ -65,10 +87,10 @@ class OLSResults(WaldResults, tag="results.ols"):
         self._add_header(
             summary, {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}, {}
         )
-        self._add_coefficients(summary, "Coefficients", with_importance=True)
+        self._add_slopes(summary)
 
 
-class PathResults(WaldResults):
+class PathResults(LinearResults):
     _parameter: ClassVar[str]
 
     @property
@@ -78,6 +100,7 @@ class PathResults(WaldResults):
     @property
     def path(self) -> pd.DataFrame:
         """`params` at every value of the tuned parameter, one row each."""
+        self._response.require_numbers("path", "For classes, see params and cv_curve.")
         fit, predictor = self._reduction, self.predictor()
         rule, across = cast(LinearRule, predictor.rule), np.ones(len(fit.grid))
         values = np.vstack([rule.intercept * across, fit.path, rule.slopes[self.ndir :] * across])
@@ -93,7 +116,7 @@ class PathResults(WaldResults):
     def _summarise(self, summary: Summary, first: dict[str, Any], last: dict[str, Any]) -> None:
         how = {"Chosen by": f"CV ({self._fit.tuning.rule})" if self._fit.tuning else "given"}
         self._add_header(summary, first | how | self._fit.estimator.facts() | last, {})
-        self._add_coefficients(summary, "Coefficients", with_importance=True)
+        self._add_slopes(summary)
 
 
 class PenalisedResults(PathResults, tag="results.penalised"):

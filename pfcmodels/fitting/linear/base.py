@@ -42,7 +42,9 @@ class Regression(Estimator):
     no_errors = "the coefficients are biased by design"
 
     def check(self, data: Data) -> None:
-        data.response.require_numbers(self.title, "Convert it to numbers, or use pfc() or lad().")
+        data.response.require_numbers(
+            self.title, "Convert it to numbers, or use pfc(), pls() or lad()."
+        )
         super().check(data)
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:

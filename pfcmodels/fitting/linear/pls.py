@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -10,22 +10,23 @@ from ...data.dataset import Data
 from ...numerics.blocks import varying
 from ...numerics.checks import Unavailable
 from ...numerics.linalg import (
+    centred,
     orthonormalise,
     reciprocal,
     safe_cholesky,
     solve_upper,
     unit_columns,
-    weighted_mean,
+    weighted_cross,
 )
 from ...numerics.record import Array
 from ...selection.curves import Tuning
 from ...selection.folds import Folds
 from ...selection.training_sets import centred_matrix, trainings
 from ...selection.validation import CrossValidation
-from ..estimator import Fitted
+from ..estimator import Estimator, Fitted
 from .base import PathFit, Regression
 
-_FIRST_LIMIT = 15
+FIRST_LIMIT = 15
 """Components tried at first. The limit doubles while the error is least at the end."""
 
 
@@ -42,11 +43,13 @@ class _Problems:
     to_predictors: Callable[[Array], Array] = np.asarray
 
 
-class PLS(Regression):
+class Latent(Estimator):
+    """What PLS for a number and for classes share."""
+
     ncomp: int | Array | None = None
     """One count, several to choose from, or None for as many as help."""
     standardize: bool = False
-    title = "Partial Least Squares"
+    no_errors = Regression.no_errors
 
     def facts(self) -> dict[str, Any]:
         return {"Standardized": self.standardize}
@@ -57,6 +60,22 @@ class PLS(Regression):
         if self.ncomp is not None and not 1 <= np.max(self.ncomp, initial=0) <= most:
             raise Unavailable(f"ncomp={self.ncomp} must lie from 1 to min(p, n − 1) = {most}.")
 
+    def importance(self, fitted: Fitted) -> Array:
+        """VIP: √(p·Σₐ sₐwⱼₐ²), with sₐ the share of y that component a explains.
+
+        The weights w are the rotations after Gram–Schmidt, for the columns as they were fitted.
+        """
+        fit, data = fitted.fit.reduction, fitted.data
+        scale = fitted.spreads[:, None] if self.standardize else 1.0
+        cross = weighted_cross(fitted.scores, centred(data.targets, data.weights), data.weights)
+        explained = np.square(cross).sum(axis=1) * reciprocal(fitted.score_spreads**2)
+        weights = orthonormalise(fit.directions * scale)[0]
+        return np.sqrt(data.p * np.square(weights) @ explained / (explained.sum() or 1.0))
+
+
+class PLS(Latent, Regression):
+    title = "Partial Least Squares"
+
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p), tuning = cv.data, cv.data.x.shape, None
         folds = None if isinstance(self.ncomp, int) else cv.folds
@@ -64,7 +83,7 @@ class PLS(Regression):
         most = max(min(p, (folds.smallest_training if folds else n) - 1 - data.ncovariates), 1)
         grid = self.ncomp
         if not isinstance(grid, np.ndarray):
-            grid = np.arange(1, (grid or min(_FIRST_LIMIT, most)) + 1)
+            grid = np.arange(1, (grid or min(FIRST_LIMIT, most)) + 1)
         while True:
             rotations, loadings = _components(problems, int(grid[-1]))
             included = np.arange(grid[-1])[:, None] < grid
@@ -84,17 +103,6 @@ class PLS(Regression):
         used = problems.to_predictors(rotations[0, : grid[chosen]].T)
         on_scores = loadings[0, : grid[chosen]] * np.linalg.norm(used, axis=0)
         return replace(fit, directions=unit_columns(used), on_scores=on_scores), tuning
-
-    def importance(self, fitted: Fitted) -> Array:
-        """VIP: √(p·Σₐ sₐwⱼₐ²), with sₐ the share of y that component a explains.
-
-        The weights w are the rotations after Gram–Schmidt, for the columns as they were fitted.
-        """
-        fit, data = cast(PathFit, fitted.fit.reduction), fitted.data
-        scale = fitted.spreads[:, None] if self.standardize else 1.0
-        explained = weighted_mean(np.square(fitted.scores * fit.on_scores), data.weights)
-        weights = orthonormalise(fit.directions * scale)[0]
-        return np.sqrt(data.p * np.square(weights) @ explained / (explained.sum() or 1.0))
 
 
 def _components(problems: _Problems, count: int) -> tuple[Array, Array]:
