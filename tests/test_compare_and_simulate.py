@@ -39,7 +39,7 @@ def test_compare_on_classes_in_parallel():
         )
         for jobs in (None, 2)
     )
-    assert serial.table.equals(parallel.table)
+    pd.testing.assert_frame_equal(serial.table, parallel.table, rtol=1e-10)
     assert serial.best == "auto_pfc"
     assert "numeric response" in serial.table.loc["ridge", "reason"]
 

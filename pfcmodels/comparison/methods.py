@@ -1,0 +1,85 @@
+"""The methods that `compare` knows by name, and the reading of its `methods`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import count
+from typing import Any
+
+from ..data.dataset import FeatureMap
+from ..design import Schema
+from ..fitting.estimator import Estimator, refit_and_predict
+from ..fitting.linear.lda import LDA
+from ..fitting.linear.ols import OLS
+from ..fitting.linear.penalised import Lasso, Ridge
+from ..fitting.linear.pls import PLS
+from ..fitting.linear.plsda import PLSDA
+from ..fitting.nonlinear.estimator import automatic
+from ..fitting.pfc.automatic import Automatic
+from ..fitting.pfc.bayes import Bayes
+from ..fitting.pfc.isotropic import Isotropic
+from ..fitting.pfc.threshold import Thresholded
+from ..fitting.preprocessed import preprocessed
+from ..numerics.checks import Unavailable, check_choice
+from ..numerics.threads import one_blas_thread
+from ..selection.validation import Fold
+from .measures import Predictions
+from .rivals import Rival, default_label, is_estimator
+
+Method = Callable[[Fold], Predictions | Unavailable]
+"""It fits a fold's training rows and predicts the others, or says why it cannot."""
+
+_PFC: dict[str, Estimator] = {
+    "pfc": Isotropic(),
+    "sparse_pfc": Thresholded(plain=Isotropic()),
+    "bayes_pfc": Bayes(plain=Isotropic()),
+    "auto_pfc": automatic(Automatic(), None, preprocesses=True),
+}
+METHODS = _PFC | {"ols": OLS(), "ridge": Ridge(), "lasso": Lasso(), "pls": PLS()}
+"""The defaults for a numeric response."""
+CLASS_METHODS = _PFC | {"pls": PLSDA(), "lda": LDA()}
+
+
+def read_methods(
+    methods: Any, schema: Schema, steps: tuple[FeatureMap, ...] | None
+) -> dict[str, Method]:
+    defaults = CLASS_METHODS if schema.classes else METHODS
+    known = METHODS | CLASS_METHODS | defaults
+    if steps is not None:
+        known["auto_pfc"] = automatic(Automatic(), None, preprocesses=False)
+
+    def method(label: str, given: Any) -> Method:
+        if isinstance(given, str):
+            check_choice("methods", given, known)
+            return partial(_built_in, preprocessed(steps, known[given]))
+        if not is_estimator(given):
+            raise ValueError(
+                f"methods holds {given!r}, which is neither a method's name nor an estimator with "
+                'fit, predict and get_params. Pass such as ["pfc", SVR()], or {"label": SVR()}.'
+            )
+        return Rival(label, given, schema, steps or ())
+
+    if not (labelled := _labelled(list(defaults) if methods is None else methods)):
+        raise ValueError("methods is empty. Name at least one, or leave it out for the defaults.")
+    return {label: method(label, given) for label, given in labelled.items()}
+
+
+def _labelled(methods: Any) -> dict[str, Any]:
+    if isinstance(methods, Mapping):
+        return {str(label): given for label, given in methods.items()}
+    if isinstance(methods, str) or hasattr(methods, "fit") or not isinstance(methods, Iterable):
+        methods = [methods]
+    labelled: dict[str, Any] = {}
+    for given in methods:
+        if isinstance(given, str):
+            labelled[given] = given
+        else:
+            name = default_label(given)
+            labels = (f"{name} {k}" if k > 1 else name for k in count(1))
+            labelled[next(own for own in labels if own not in labelled)] = given
+    return labelled
+
+
+def _built_in(estimator: Estimator, fold: Fold) -> Predictions | Unavailable:
+    with one_blas_thread():
+        values = refit_and_predict(estimator, [None], fold)[0]
+    return values if isinstance(values, Unavailable) else Predictions(values, values, values)
