@@ -153,7 +153,7 @@ def test_the_one_se_rule_takes_the_simplest_fit_within_one_se():
 def test_the_grid_grows_until_the_minimum_is_inside(model):
     y, x = spectra()
     curve = (
-        model(pm.PLSModel(y, x, 22).fit().fittedvalues + y / 20, x)
+        model(pm.PLSModel(y, x, 15).fit().fittedvalues + y / 5, x)
         .fit(cv=np.arange(215) % 10)
         .cv_curve
     )
