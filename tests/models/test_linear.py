@@ -161,6 +161,14 @@ def test_the_grid_grows_until_the_minimum_is_inside(model):
     assert 0 < curve["error"].argmin() < len(curve) - 1
 
 
+def test_pls_looks_past_a_pause_in_its_error():
+    y, x = spectra()
+    y = pm.PLSModel(y, x, 22).fit().fittedvalues + y / 20
+    error = pm.PLSModel(y, x).fit(cv=np.arange(215) % 10).cv_curve["error"]
+    assert error.loc[13] < error.loc[15]
+    assert error.min() < error.loc[13] / 50
+
+
 def test_threads_change_nothing():
     model = pm.LassoModel(*arrays(80, 400))
     assert model.fit(n_jobs=1).cv_curve.equals(model.fit(n_jobs=2).cv_curve)

@@ -27,7 +27,15 @@ from ..estimator import Estimator, Fitted
 from .base import PathFit, Regression
 
 FIRST_LIMIT = 15
-"""Components tried at first. The limit doubles while the error is least at the end."""
+"""Components tried at first."""
+
+
+def wider_grid(tuning: Tuning, most: int) -> Array | None:
+    """Twice the components if the error is least in the last third, since it can fall again."""
+    count = len(tuning.grid)
+    if 3 * tuning.position("min") < 2 * count or count == most:
+        return None
+    return np.arange(1, min(2 * count, most) + 1)
 
 
 @dataclass(frozen=True)
@@ -95,9 +103,9 @@ class PLS(Latent, Regression):
                 for k, test in enumerate(folds.tests, 1)
             )
             tuning = cv.curve("ncomp", grid, errors)
-            if self.ncomp is not None or tuning.position("min") < len(grid) - 2 or grid[-1] == most:
+            if self.ncomp is not None or (wider := wider_grid(tuning, most)) is None:
                 break
-            grid = np.arange(1, min(2 * len(grid), most) + 1)
+            grid = wider
         chosen = tuning.index if tuning else len(grid) - 1
         fit = PathFit.of(data, problems.to_predictors(paths[0]), grid, chosen)
         used = problems.to_predictors(rotations[0, : grid[chosen]].T)

@@ -25,7 +25,7 @@ from ...selection.folds import Plan
 from ...selection.training_sets import centred_matrix
 from ...selection.validation import CrossValidation, Fold
 from ..estimator import Fit, Fitted
-from .pls import FIRST_LIMIT, Latent
+from .pls import FIRST_LIMIT, Latent, wider_grid
 
 _SHARPNESSES = np.geomspace(1e-6, 2, 64)
 _RIDGE = 1e-6
@@ -49,9 +49,9 @@ class PLSDA(Latent):
         while True:
             sharpnesses, losses = self._held_out(cv, grid)
             tuning = cv.curve("ncomp", grid, losses)
-            if self.ncomp is not None or tuning.position("min") < len(grid) - 2 or grid[-1] == most:
+            if self.ncomp is not None or (wider := wider_grid(tuning, most)) is None:
                 break
-            grid = np.arange(1, min(2 * len(grid), most) + 1)
+            grid = wider
         estimator = replace(self, sharpness=float(sharpnesses[tuning.index]))
         reduction = self._reduction(data, int(tuning.chosen))
         shown = None if isinstance(self.ncomp, int) else tuning
