@@ -173,8 +173,9 @@ class PFCModel(BasisModel, tag="model.pfc"):
         check_choice("method", method, ("threshold", "bayes"))
         if not isinstance(plain := self.estimator, Independent | Suited):
             raise ValueError(
-                'fit_regularized needs structure="isotropic" or "diagonal", and a basis other than '
-                "cases(). For sparse fits to correlated predictors, use fit_auto()."
+                'fit_regularized needs structure="isotropic" or "diagonal", linear features, and a '
+                "basis other than cases(). For sparse fits to correlated predictors, use "
+                "fit_auto()."
             )
         if threshold is not None and method == "bayes":
             raise ValueError('threshold applies only to method="threshold". Leave it out.')
