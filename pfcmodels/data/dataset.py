@@ -41,6 +41,10 @@ class FeatureMap(Record):
         """From an intercept and slopes on its output, those on its input."""
         raise Unavailable("The fit is not linear in the predictors, so it has no coefficients.")
 
+    def concealed(self, rows: int) -> Self:
+        """Without any part from which one of that many training rows could be rebuilt."""
+        return self
+
 
 def features(steps: Sequence[FeatureMap], x: Matrix) -> Matrix:
     return reduce(lambda own, step: step(own), steps, x)
@@ -86,6 +90,20 @@ class Data:
     @property
     def in_memory(self) -> bool:
         return not isinstance(self.x, Partitioned)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether a step has filled missing cells."""
+        x = self.source and self.source.x
+        return isinstance(x, np.ndarray) and bool(np.isnan(x).any())
+
+    def require_complete(self, what: str) -> "Data":
+        if self.has_gaps:
+            raise Unavailable(
+                f"{what} would take the missing cells for observed ones. Use bootstrap() or "
+                'cross-validation, which allow for them, or fit with missing="drop".'
+            )
+        return self
 
     def require_in_memory(self, what: str) -> "Data":
         if not self.in_memory:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics.blocks import TILE, dense, spans
 from ..numerics.checks import Unavailable, check_count
-from ..numerics.linalg import centred, reciprocal, weighted_mean
+from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
 from .dataset import Data, FeatureMap
 
@@ -120,14 +120,20 @@ def is_spectrum(data: Data) -> bool:
     if p < _FEWEST_CHANNELS:
         return False
     rows = data.take(data.spaced_rows(2000))
-    x = centred(dense(rows.x), rows.weights)
+    x = dense(rows.x)
+
+    def typical_variance(columns: Array) -> float:
+        """The median over columns, each from the rows that have it."""
+        gaps = np.isnan(columns)
+        scale = reciprocal(weighted_mean(1.0 - gaps, rows.weights))
+        mean = weighted_mean(np.where(gaps, 0.0, columns), rows.weights) * scale
+        squares = weighted_mean(np.where(gaps, 0.0, columns - mean) ** 2, rows.weights)
+        return float(np.median(squares * scale))
 
     def roughness(lag: int) -> float:
-        bends = x[:, : -2 * lag] - 2 * x[:, lag:-lag] + x[:, 2 * lag :]
-        return float(np.median(weighted_mean(bends**2, rows.weights)))
+        return typical_variance(x[:, : -2 * lag] - 2.0 * x[:, lag:-lag] + x[:, 2 * lag :])
 
-    variance = np.median(weighted_mean(x**2, rows.weights))
-    return bool(roughness(1) < min(_ROUGHNESS * variance, roughness(p // 4) / 2))
+    return bool(roughness(1) < min(_ROUGHNESS * typical_variance(x), roughness(p // 4) / 2))
 
 
 def usual_steps(p: int) -> list[tuple[SNV | SavitzkyGolay, ...]]:

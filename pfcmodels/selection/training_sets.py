@@ -113,6 +113,8 @@ def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     raw = cast(Data, data.source)
     training = raw.take(train).prepared(data.steps)
     x, w = np.split(dense(features(training.steps, raw.x)), [training.x.shape[1]], axis=1)
+    if data.has_gaps:
+        x[train] = training.x  # Each was completed without itself, as a new row is.
     f = f - w @ weighted_cross(w[train], f[train], training.weights)
     return _from_rows(x - training.moments().mean, f, data, train, test)
 
