@@ -52,7 +52,8 @@ class Unnamed:
         return self.search and table.in_use(np.concatenate(over_parts(self.x, _nan_rows)))
 
     def gaps(self, table: Table) -> pd.Series:
-        counts = over_parts(self.x, lambda x: sum(np.isnan(own).sum(axis=0) for own in _blocks(x)))
+        x = self.x if table.rows is None else self.x[table.rows]
+        counts = over_parts(x, lambda x: sum(np.isnan(own).sum(axis=0) for own in _blocks(x)))
         return pd.Series(sum(counts)).rename(lambda k: f"x{k + 1}")
 
     def encode(self, table: Table, weighting: Weighting) -> tuple[None, Matrix]:

@@ -10,6 +10,8 @@ from ..numerics.record import Array
 from .formula.syntax import quoted
 from .table import Table
 
+_MODEL = 'PFC can keep the rows that lack only predictors, with missing="model".'
+
 
 class Searchable(Protocol):
     """Many columns that may have gaps."""
@@ -25,7 +27,7 @@ def usable_rows(
     counted: Array,
     absent: Mapping[str, Array],
     parts: Sequence[tuple[Searchable, Table]],
-    missing: str,
+    missing: str | None,
 ) -> tuple[Array | None, int]:
     """The positions of the rows to use (None for all), and how many were dropped as missing.
 
@@ -43,21 +45,33 @@ def usable_rows(
             keep &= np.logical_not(incomplete)
     kept = int(np.count_nonzero(keep))
     dropped = int(np.count_nonzero(counted)) - kept
-    if dropped and (missing != "drop" or kept < 3):
+    loses_most = missing is None and kept < dropped
+    if dropped and (missing == "raise" or kept < 3 or loses_most):
         single = pd.Series({name: rows.sum() for name, rows in absent.items()})
         counts = pd.concat([single, *(columns.gaps(table) for columns, table in parts)])
         worst = str(counts.idxmax())
         if counts.max() == len(keep):
-            remedy = "" if worst in absent else f", or leave it out as with '- {quoted(worst)}'"
-            raise ValueError(f"Column {worst!r} is empty: every value is missing. Fill it{remedy}.")
-        if missing != "drop":
+            raise empty_error(worst, worst not in absent)
+        if missing == "raise":
             raise missing_error(worst)
+        remedies = ["Fill the gaps, or leave out such columns."]
+        if missing != "model":
+            remedies.append(_MODEL)
+        if kept >= 3:
+            remedies.append('To fit the complete rows alone, pass missing="drop".')
         raise ValueError(
-            f"Only {kept} of the {len(keep):,} rows are complete. {worst!r} lacks the most "
-            f"values, {counts.max():,}. Fill the gaps, or leave out such columns."
+            f"Only {kept:,} of the {kept + dropped:,} rows are complete. {worst!r} lacks the most "
+            f"values, {counts.max():,}. {' '.join(remedies)}"
         )
     return None if kept == len(keep) else np.flatnonzero(keep), dropped
 
 
 def missing_error(name: str) -> ValueError:
-    return ValueError(f'{name!r} has missing values (NaN). Fill them, or pass missing="drop".')
+    return ValueError(
+        f'{name!r} has missing values (NaN). Fill them, or pass missing="drop". {_MODEL}'
+    )
+
+
+def empty_error(name: str, is_optional: bool = True) -> ValueError:
+    remedy = f", or leave it out as with '- {quoted(name)}'" * is_optional
+    return ValueError(f"Column {name!r} is empty: every value is missing. Fill it{remedy}.")

@@ -1,6 +1,7 @@
 """The steps that every input takes once it is read and expanded: drop rows, learn, encode."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,8 @@ from ..numerics.record import Matrix
 from .covariates import Covariates, with_covariates
 from .formula.encoder import Encoder, missing_rows
 from .formula.statistics import Weighting
-from .missing import Searchable, usable_rows
+from .matrices import reject_not_finite
+from .missing import Searchable, empty_error, usable_rows
 from .response import Response
 from .rows import RowOptions, Sample, group_codes
 from .schema import Schema
@@ -21,7 +23,7 @@ class Predictors(Searchable, Protocol):
     """The terms of a formula or a bare matrix, in memory or on Dask workers."""
 
     def encode(self, table: Table, weighting: Weighting) -> tuple[Encoder | None, Matrix]:
-        """Learn the coding from the table's rows, which are complete, and apply it."""
+        """Learn the coding from the table's rows, and apply it. Gaps stay NaN."""
 
 
 def build_sample(
@@ -40,7 +42,8 @@ def build_sample(
         counted &= given[option] != 0
     absent = {option: pd.isna(values) for option, values in given.items()}
     absent[name] = absent.get(name, False) | missing_rows([response.expression], table)
-    parts: list[tuple[Predictors, Table]] = [(predictors, table)]
+    keeps_gaps = options.missing == "model"
+    parts: list[tuple[Predictors, Table]] = [] if keeps_gaps else [(predictors, table)]
     if covariates:
         parts.append((covariates.terms, covariates.rows_of(table)))
     rows, dropped = usable_rows(counted, absent, parts, options.missing)
@@ -50,12 +53,17 @@ def build_sample(
     weights, counts = given.get("weights"), given.get("freq_weights")
     weighting = Weighting.of(weights, counts)
     y, classes = response.read(table, weighting)
+    if keeps_gaps and (gaps := predictors.gaps(table)).max() == len(table):
+        raise empty_error(str(gaps.idxmax()))
     encoder, x = predictors.encode(table, weighting)
     width, adjusted = x.shape[1], None
     if covariates:
         adjusted, columns = covariates.terms.encode(covariates.rows_of(table), weighting)
         x = with_covariates(x, columns)
     schema = Schema(name, classes, width, encoder, formula, dropped, adjusted, options.named)
+    if keeps_gaps:
+        reject_not_finite(np.where(cells := np.isnan(x), 0, x), schema)
+        schema = replace(schema, missing_cells=int(cells.sum()))
     if covariates and (repeated := schema.param_names.duplicated()).any():
         raise ValueError(
             f"{schema.param_names[repeated][0]!r} is both a predictor and a covariate. "

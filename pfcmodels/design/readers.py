@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+from scipy import sparse
 
 from .covariates import Covariates
 from .dask.partitions import gathered, is_dask, with_values
@@ -60,7 +61,12 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     table = _subset(table, options)
     covariates = Covariates.read(options.adjust, table)
     if frame is None:
-        predictors = Unnamed(x, options.missing == "drop")
+        if options.missing == "model" and sparse.issparse(x):
+            raise ValueError(
+                'missing="model" fills the gaps of a dense matrix, and this one is sparse. Pass '
+                'exog.toarray(), or missing="drop".'
+            )
+        predictors = Unnamed(x, options.missing in ("drop", None))
         return build_sample(table, response, predictors, options, None, covariates)
     terms = Terms.every_column(table, _reserved(options, covariates))
     return build_sample(table, response, terms, options, None, covariates, partial(_column, exog))

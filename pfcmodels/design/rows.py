@@ -18,8 +18,8 @@ from .table import Table
 class RowOptions:
     """Which rows to use, and how much each counts."""
 
-    missing: str
-    """Either "drop" or "raise"."""
+    missing: str | None
+    """One of "drop", "raise" or "model". None drops rows, unless that would lose most of them."""
     weights: Any = None
     """Sampling weights, whose scale has no meaning: a column's name, or a number for each row."""
     subset: Any = None
@@ -32,7 +32,8 @@ class RowOptions:
     """Covariates: a formula's right side, a list of column names, or values with a row each."""
 
     def __post_init__(self) -> None:
-        check_choice("missing", self.missing, ("raise", "drop"))
+        if self.missing is not None:
+            check_choice("missing", self.missing, ("raise", "drop", "model"))
 
     @property
     def named(self) -> dict[str, str | None]:

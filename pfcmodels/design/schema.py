@@ -30,6 +30,8 @@ class Schema(Record):
     covariates: Encoder | None = None
     row_options: dict[str, str | None] = field(default_factory=dict)
     """For each of weights, freq_weights and groups that was given: its column's name, or None."""
+    missing_cells: int | None = None
+    """Gaps among the coded predictors of the rows in use. None unless missing="model"."""
 
     @cached_property
     def names(self) -> pd.Index:

@@ -96,6 +96,8 @@ def _in_memory(options: RowOptions) -> RowOptions:
         raise ValueError("`subset` does not run on Dask collections. Filter the frame instead.")
     if options.adjust is not None:
         raise needs_memory("`adjust`")
+    if options.missing == "model":
+        raise needs_memory('missing="model"')
     return with_values(options)
 
 

@@ -49,6 +49,14 @@ class Factor(Record):
             )
         return np.append(known, -1)[codes]
 
+    def with_gaps(self, found: Any, rows: Array, length: int) -> Any:
+        """Values for `length` rows, from those found for some of them."""
+        if self.levels is not None:
+            return pd.Series(found, dtype=object).set_axis(rows).reindex(range(length))
+        values = np.full((length, self.width), np.nan)
+        values[rows] = np.nan if found is None else self.coded(found)
+        return values
+
 
 class Product(Record):
     """The columns of one term: every product of its factors' columns, the first varying fastest."""
@@ -133,13 +141,7 @@ class Encoder(Record):
                 continue
             rows = np.flatnonzero(complete)
             found = evaluated(expression, table.take(rows)) if len(rows) else None
-            if factor.levels is None:
-                values[name] = np.full((len(table), factor.width), np.nan)
-                values[name][rows] = np.nan if found is None else factor.coded(found)
-            else:
-                values[name] = (
-                    pd.Series(found, dtype=object).set_axis(rows).reindex(range(len(table)))
-                )
+            values[name] = factor.with_gaps(found, rows, len(table))
         return values
 
 

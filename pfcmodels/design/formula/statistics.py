@@ -28,6 +28,15 @@ class Weighting:
         total = len(weights) if counts is None else counts.sum()
         return cls(product * (total / product.sum()), counts)
 
+    def take(self, rows: Array) -> "Weighting":
+        """That of these rows alone."""
+        weights, counts = (
+            None if own is None else own[rows] for own in (self.weights, self.counts)
+        )
+        return Weighting.of(
+            weights if weights is None or counts is None else weights / counts, counts
+        )
+
     def copies(self) -> Array | None:
         """Each row's position, as often as it counts. None unless the counts are whole."""
         if self.counts is None or (self.counts % 1).any():

@@ -100,12 +100,21 @@ class Terms:
     def learn(
         self, table: Table, weighting: Weighting | None, nrows: int = 0
     ) -> tuple[Encoder, dict[str, Any]]:
-        """The encoder, and the factors' values. The rows are complete, and may stand for more."""
+        """The encoder, and the factors' values. The rows may stand for more.
+
+        Each factor is learned from the rows that have its inputs, and is missing in the others.
+        """
         factors, values, chosen = {}, {}, {}
         for name, expression in self.expressions.items():
             coding = self.codings[name]
-            factors[name], values[name] = learn_factor(expression, coding, table, weighting)
-            chosen[name] = used_contrast(coding, values[name], factors[name].levels)
+            rows, known = np.flatnonzero(~missing_rows([expression], table)), (table, weighting)
+            if has_gaps := len(rows) < len(table):
+                if not len(rows):
+                    raise ValueError(f"No row has every input of {name!r}. Leave that term out.")
+                known = table.take(rows), weighting and weighting.take(rows)
+            factors[name], found = learn_factor(expression, coding, *known)
+            chosen[name] = used_contrast(coding, found, factors[name].levels)
+            values[name] = factors[name].with_gaps(found, rows, len(table)) if has_gaps else found
         self._reject_identifiers(factors, nrows or len(table))
         encoder = learn_encoder(self.terms, self.columns, factors, chosen, len(table))
         if len({"Intercept", *encoder.names}) <= len(encoder.names):
