@@ -26,13 +26,14 @@ exog : array-like, data frame, sparse matrix or Dask collection
 data : data frame or dict of columns
     pandas, Polars, Arrow or Dask.""",
     "array rows": f"""{_ROWS}
-missing : {{"raise", "drop"}}
-    What to do with rows that have missing values.""",
+missing : {{"raise", "drop", "model"}}
+    What to do with missing values. With "model", PFC fits and predicts from the observed cells.""",
     "formula rows": f"""{_ROWS}
 subset : array-like, optional
     A boolean mask, or row labels.
-missing : {{"drop", "raise"}}
-    What to do with rows that have missing values.""",
+missing : {{"drop", "raise", "model"}}, optional
+    What to do with missing values. With "model", PFC fits and predicts from the observed cells.
+    By default incomplete rows are dropped, unless they are over half, which is an error.""",
     "basis": """basis : Basis, callable or array, optional
     f(y): from `pfcmodels.basis`, a function of y, or an n × r array. The default is y − ȳ, or
     an indicator for each class.

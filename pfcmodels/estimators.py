@@ -43,6 +43,7 @@ class _Estimator(BaseEstimator):
     adjust: Sequence[int | str] | None = None
     features: Features | None = None
     preprocess: Any = None
+    missing: Literal["raise", "model"] = "raise"
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class _Estimator(BaseEstimator):
         adjust: Sequence[int | str] | None = None,
         features: Features | None = None,
         preprocess: Any = None,
+        missing: Literal["raise", "model"] = "raise",
     ) -> None:
         self.basis = basis
         self.ndir = ndir
@@ -78,10 +80,12 @@ class _Estimator(BaseEstimator):
         self.adjust = adjust
         self.features = features
         self.preprocess = preprocess
+        self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.allow_nan = self.missing == "model"
+        tags.input_tags.sparse, tags.target_tags.required = self.missing != "model", True
         return tags
 
     def fit(
@@ -129,7 +133,8 @@ class _Estimator(BaseEstimator):
                 f"regularization={self.regularization!r} is for linear fits, not for "
                 f'features={self.features!r}. Set it to None or "auto".'
             )
-        rows |= {"features": self.features, "preprocess": self.preprocess}
+        check_choice("missing", self.missing, ("raise", "model"))
+        rows |= {"features": self.features, "preprocess": self.preprocess, "missing": self.missing}
         model = PFCModel(
             self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
         )
@@ -176,7 +181,10 @@ class _Estimator(BaseEstimator):
         x = x if self.adjust is None else x[:, self._order()]
         scores = checked_scores(self.results_.model.schema, self.results_.predictor(self.method), x)
         if np.isnan(scores).any():
-            raise ValueError("X contains NaN. Impute the missing values first.")
+            raise ValueError(
+                "X contains NaN. Fill the gaps, or if they are not in covariates, fit with "
+                'missing="model".'
+            )
         return scores
 
     def _values(self, X: Any) -> Array:
@@ -201,6 +209,8 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         Columns of X that are covariates: in the prediction, but never reduced or penalised.
     features, preprocess
         As for `PFCModel`. With regularization="auto", features="linear" keeps the fit linear.
+    missing : {"raise", "model"}
+        With "model", X may hold NaN, at the fit and afterwards.
 
     Attributes
     ----------

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .data.adjust import Adjust
+from .data.completion import without_completion
 from .numerics.record import Array
 from .results.base import Results
 
@@ -166,7 +167,7 @@ def _reduction(results: Results) -> tuple[Array, pd.DataFrame]:
     """The reduction as (x − centre) @ weights, with x the predictors and then any covariates."""
     predictor, directions = results.predictor(), results.directions
     centre, weights = predictor.reduction.mean, directions.to_numpy()
-    for step in predictor.steps:
+    for step in without_completion(predictor.steps):
         if not isinstance(step, Adjust):
             raise ValueError("to_r needs a fit that is linear in the predictors.")
         centre = np.append(centre, step.centre)

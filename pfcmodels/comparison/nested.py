@@ -37,7 +37,7 @@ def compare(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> Comparison:
     """Cross-validate several methods on the same outer folds, with all tuning nested inside.
 

@@ -28,3 +28,5 @@ class Derived:
     activity: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""
+    gap_variance: float | None = None
+    """What missing cells add to the squared error of an average training row."""

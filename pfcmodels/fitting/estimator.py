@@ -152,6 +152,8 @@ class Fitted:
     def standard_errors(self) -> StandardErrors:
         """With None for each that this fit does not have, and the reason."""
         try:
+            if self.data.has_gaps:
+                raise Unavailable("they would not allow for missing cells. See bootstrap()")
             if self.fit.selection is not None:
                 raise Unavailable("the fit was selected on these rows. See bootstrap()")
             return self.fit.estimator.standard_errors(self)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..data import bases, spectra
 from ..data.adjust import Adjust
+from ..data.completion import Completion
 from ..data.group_moments import Groups
 from ..data.responses import Simplex, SoftRange
 from ..design import Encoder, Expression, Factor, Product, Sample, Schema
@@ -67,7 +68,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "basis.given": (bases.Given, ""),
     "design.schema": (
         Schema,
-        "response classes width encoder formula dropped covariates row_options",
+        "response classes width encoder formula dropped covariates row_options missing_cells",
     ),
     "design.sample": (Sample, "schema x y weights source_index rows basis_columns counts groups"),
     "design.encoder": (Encoder, "names columns column_places factors products"),
@@ -114,6 +115,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "nonlinear.kernel": (Kernel, "straight curves joint height noise"),
     "nonlinear.columns": (Columns, "kept mean scale quantiles ranks is_curved joint"),
     "nonlinear.principal": (Principal, "mean axes shares"),
+    "step.completion": (Completion, "count centre scale axes variances ridge inflation"),
     "step.snv": (spectra.SNV, ""),
     "step.msc": (spectra.MSC, "reference"),
     "step.savgol": (spectra.SavitzkyGolay, "window order deriv"),
@@ -145,7 +147,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "derived": (
         Derived,
         "rules intervals errors covariance training_error score spreads score_spreads "
-        "importance activity misfit",
+        "importance activity misfit gap_variance",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from statsmodels.base.model import Model as StatsmodelsModel
 
 from ..data.bases import Basis, Cases
+from ..data.completion import Completion
 from ..data.dataset import Data
 from ..data.spectra import SpectralStep
 from ..design import (
@@ -24,6 +25,7 @@ from ..design import (
 from ..docstrings import documented
 from ..fitting.derived import DataRemovedError
 from ..fitting.estimator import Estimator
+from ..fitting.gaps import allowing_gaps
 from ..fitting.preprocessed import preprocessed
 from ..io.archive import Saveable
 from ..numerics.checks import ColumnError, NotFiniteError, Unavailable
@@ -47,6 +49,7 @@ class Model(Saveable, StatsmodelsModel):
     """
 
     _has_basis: ClassVar[bool] = False
+    _models_gaps: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -59,6 +62,11 @@ class Model(Saveable, StatsmodelsModel):
         self.__setstate__(
             {"sample": sample, "estimator": estimator, "basis": basis, "steps": steps}
         )
+        if sample.schema.missing_cells is not None and not self._models_gaps:
+            raise ValueError(
+                f'missing="model" is for PFC, not {type(self).__name__}. Use pfc(), fill the gaps, '
+                'or pass missing="drop".'
+            )
         low, high = float(sample.y.min()), float(sample.y.max())
         if not max(_SPREADS[0], 1e-14 * abs(high)) < high - low < _SPREADS[1]:
             name = sample.schema.response
@@ -92,7 +100,7 @@ class Model(Saveable, StatsmodelsModel):
         freq_weights: Any = None,
         groups: Any = None,
         adjust: Any = None,
-        missing: str = "drop",
+        missing: str | None = None,
         **options: Any,
     ) -> Self:
         """The model for a formula, as in statsmodels.
@@ -144,6 +152,7 @@ class Model(Saveable, StatsmodelsModel):
         rows = Data(sample.x, sample.y, f, weights, self.schema.kind, *rest)
         count = len(self.schema.covariates.names) if self.schema.covariates else 0
         steps = [self._estimator.adjustment(count)] if count else []
+        steps = [Completion(count), *steps] if self.schema.missing_cells else steps
         self._witness = _witness(sample)
         return rows.with_basis(None if isinstance(self.basis, Cases) else self.basis, steps)
 
@@ -276,7 +285,7 @@ class Model(Saveable, StatsmodelsModel):
             if self._steps:
                 self._steps[0].learn(data)  # To refuse covariates and partitions before any fit.
         if not data.p:
-            given = ", given the covariates" * bool(data.steps)
+            given = ", given the covariates" * bool(self.schema.covariates)
             raise ValueError(f"Every predictor is constant{given}. Give at least one that varies.")
 
     def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
@@ -284,6 +293,7 @@ class Model(Saveable, StatsmodelsModel):
         request = preprocessed(self._steps, request)
         with self.naming():
             fitted = request.fit(self.data, plan)
+        fitted = fitted if self.schema.missing_cells is None else allowing_gaps(fitted)
         basis = fitted.data.basis
         model = self if basis is self.data.basis else self._with(basis=basis)
         return kind(model, request, fitted)

@@ -99,7 +99,7 @@ def gpfc(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> GPFCModel:
     """Generalised PFC for binary and count predictors, from a formula.
 

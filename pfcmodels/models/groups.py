@@ -212,7 +212,7 @@ def lad(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> LADModel:
     """Likelihood acquired directions, from a formula.
 
@@ -256,7 +256,7 @@ def core(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> COREModel:
     """Covariance reduction, from a formula.
 

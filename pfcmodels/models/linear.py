@@ -210,7 +210,7 @@ def ols(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> OLSModel:
     """Ordinary least squares, from a formula.
 
@@ -254,7 +254,7 @@ def ridge(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> RidgeModel:
     """Ridge regression, from a formula.
 
@@ -299,7 +299,7 @@ def lasso(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> LassoModel:
     """The LASSO, from a formula.
 
@@ -344,7 +344,7 @@ def pls(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> PLSModel:
     """Partial least squares, from a formula. For a class response it is PLS-DA: see `PLSModel`.
 

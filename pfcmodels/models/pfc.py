@@ -47,6 +47,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
     {array rows}
     """
 
+    _models_gaps = True
+
     def __init__(
         self,
         endog: Any,
@@ -233,7 +235,7 @@ def pfc(
     groups: Any = None,
     adjust: Any = None,
     subset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> PFCModel:
     """Principal fitted components, from a formula: X | y ~ N(μ + Γβf(y), Δ).
 

@@ -33,6 +33,8 @@ class BasisModel(Model):
             self.schema.kind.require_numbers(f"The basis {self.basis}", remedy)
         super()._check()
         estimator = cast(Reducer, self.estimator)
+        if estimator.ndir in ("aic", "bic", "lrt"):
+            self.data.require_complete(f"ndir={estimator.ndir!r}")
         estimator.check_ndir(estimator.most(self.data))
 
 

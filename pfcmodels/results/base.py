@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
+from ..data.completion import without_completion
 from ..data.responses import Response
 from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
 from ..fitting.derived import Derived
@@ -397,9 +398,8 @@ class Results(Saveable, StatsmodelsResults):
     @cached_property
     def _fitted(self) -> Fitted:
         data = self.model.data
-        return Fitted(
-            self._fit, data.prepared(self._fit.steps[len(data.steps) :], False), self._plan
-        )
+        later = without_completion(self._fit.steps)[len(without_completion(data.steps)) :]
+        return Fitted(self._fit, data.prepared(later, False), self._plan)
 
     def _checked(self) -> Fitted:
         """The fit beside its rows, for work that reads the predictors again."""
@@ -486,6 +486,8 @@ class Results(Saveable, StatsmodelsResults):
     def _add_header(self, summary: Summary, left: dict[str, Any], right: dict[str, Any]) -> None:
         schema, response, fit = self._schema, self._response, self._fit
         sizes = {"Dropped (missing)": schema.dropped, "Predictors": schema.width}
+        if schema.missing_cells is not None:
+            sizes["Missing cells"] = schema.missing_cells
         right = {"Observations": self.nobs, **sizes, **right}
         if self.model.has_rows or self._derived.score is not None:
             right[f"{response.score_name} (training)"] = round(self._score(), 4)
@@ -513,7 +515,8 @@ class Results(Saveable, StatsmodelsResults):
             return self
         reduction = self._concealed()
         self._learn_from_rows()
-        fit = replace(self._fit, reduction=reduction, held_out=None)
+        steps = tuple(own.concealed(self.model.data.distinct_rows) for own in self._fit.steps)
+        fit = replace(self._fit, reduction=reduction, steps=steps, held_out=None)
         rules = {
             name: rule if name == self.method else rule.summarised()
             for name, rule in self._derived.rules.items()

@@ -139,7 +139,7 @@ class LikelihoodResults(WaldResults):
         return draw_dimension(self.dimension_test(), self.ndir, ax)
 
     def _ladder(self, reference: Reference | None) -> Ladder:
-        return self._estimator.ladder(self._checked().data, reference)
+        return self._estimator.ladder(self._checked().data.require_complete("A test"), reference)
 
     def _dimension_fact(self) -> str:
         choice = cast(Reducer, self.model.estimator).ndir
@@ -147,7 +147,7 @@ class LikelihoodResults(WaldResults):
 
     def _likelihood_facts(self) -> dict[str, Any]:
         criteria = {} if self._reduction.nparams is None else {"AIC": self.aic, "BIC": self.bic}
-        return {"Log-likelihood": self.llf, **criteria}
+        return {} if self._schema.missing_cells else {"Log-likelihood": self.llf, **criteria}
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
         """Summary columns for the first few directions. A single one has standard errors too."""

@@ -136,7 +136,8 @@ class PFCResults(PFCInference, tag="results.pfc"):
 
     def _misfit(self) -> float:
         if self._derived.misfit is None:
-            self._derived.misfit = self.settings.misfit(self._checked().data)
+            data = self._checked().data
+            self._derived.misfit = 1.0 if data.has_gaps else self.settings.misfit(data)
         return self._derived.misfit
 
     def _concealed(self) -> Reduction:
@@ -171,7 +172,12 @@ class PFCResults(PFCInference, tag="results.pfc"):
         self._add_header(summary, facts, measures)
         if self.ndir:
             self._add_estimates(summary)
-        if fit.nparams is None:
+        if self._schema.missing_cells:
+            summary.notes.append(
+                "Missing cells enter by their means given the row's other predictors. That shrinks "
+                "Gamma*beta and Delta a little, and gives no log-likelihood or tests."
+            )
+        elif fit.nparams is None:
             summary.notes.append(
                 "This is not a maximum likelihood fit. The log-likelihood is the normal "
                 "log-density of the training rows at these estimates, and gives no information "

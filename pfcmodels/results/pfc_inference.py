@@ -174,7 +174,7 @@ class PFCInference(BasisResults):
             raise ValueError(
                 f"{what} needs a basis of y, which cases() is not. Fit with another basis."
             )
-        data = self._checked().data
+        data = self._checked().data.require_complete(what)
         return data.require_in_memory(what) if in_memory else data
 
 
