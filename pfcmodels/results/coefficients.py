@@ -13,6 +13,7 @@ from scipy.special import stdtr, stdtrit
 from ..data.dataset import features
 from ..design import is_dask, new_predictors
 from ..fitting.estimator import Estimator, refit_and_predict
+from ..fitting.gaps import gap_variances
 from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.blocks import centred_blocks
@@ -26,6 +27,8 @@ from .intervals import Prediction, check_alpha
 from .summary import Summary
 
 _SHOWN_COVARIATES = 10
+_GAP_ROWS = 500
+"""Enough for a mean."""
 
 
 class CoefficientResults(Results):
@@ -117,14 +120,16 @@ class CoefficientResults(Results):
             x, index = new_predictors(self._schema, data, adjust)
         mean = predictor.from_scores(checked_scores(self._schema, predictor, x))[:, 0]
         sizes, se, df = self._derived.intervals[method], np.full(len(mean), np.nan), np.nan
+        unseen = gap_variances(predictor, x)
         if sizes.mean_variance is not None:
-            se, df = np.sqrt(self._mean_variances(x)), self.df_resid
+            se, df = np.sqrt(self._mean_variances(x) + unseen), self.df_resid
         return Prediction(
             pd.Series(mean, index, name="mean"),
             pd.Series(se, index, name="mean_se"),
             df,
             sizes,
             self._fit.floor,
+            (unseen - self._gap_variance()).clip(0) * np.isnan(se),
         )
 
     def _by_parameter(self, values: Array) -> pd.Series | pd.DataFrame:
@@ -168,6 +173,15 @@ class CoefficientResults(Results):
             variances[rows] = covariance[0, 0] + (through * block).sum(axis=1)
         return variances
 
+    def _gap_variance(self) -> float:
+        """What gaps add to the error of an average training row, and so to held-out errors."""
+        if self._schema.missing_cells and self._derived.gap_variance is None:
+            data = self.model.data
+            rows = data.spaced_rows(_GAP_ROWS)
+            variances = gap_variances(self.predictor(), self.model.sample.x[rows])
+            self._derived.gap_variance = float(weighted_mean(variances, data.frequencies[rows]))
+        return self._derived.gap_variance or 0.0
+
     def _learn_intervals(self, methods: Sequence[str]) -> list[Unavailable]:
         """Learn the errors of new rows under these rules. Returns the refits that failed."""
         known, failures = self._derived.intervals, list[Unavailable]()
@@ -200,6 +214,7 @@ class CoefficientResults(Results):
         with suppress(Unavailable):
             self._response.require_numbers("An interval")
             self._learn_intervals(list(self._derived.rules))
+            self._gap_variance()
             self._covariance()
 
     def _add_coefficients(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ..inference.errors.intervals import ErrorSizes
 from ..numerics.checks import check_number
@@ -34,6 +34,8 @@ class Prediction:
     _df: float
     _errors: ErrorSizes
     _floor: float | None = None
+    _unseen: Any = 0.0
+    """For each row, the variance from missing cells that `_errors` and `se_mean` leave out."""
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """An interval for each row.
@@ -52,6 +54,8 @@ class Prediction:
         """
         alpha, se, mean = check_alpha(alpha), self.se_mean.to_numpy(), self.predicted_mean
         half = self._errors.half_width(alpha, se) if obs else stdtrit(self._df, 1 - alpha / 2) * se
+        if obs:
+            half = np.hypot(half, ndtri(alpha / 2) * np.sqrt(self._unseen))
         limits = mean.to_numpy()[:, None] + np.outer(half, [-1, 1])
         if self._floor is not None:
             limits = np.maximum(limits, self._floor)
