@@ -24,6 +24,7 @@ from ..prediction.rules import LinearRule, Rule
 from ..selection.curves import Tuning
 from ..selection.folds import Plan
 from ..selection.validation import Fold
+from .outliers import Outliers
 
 
 class Estimator(Record):
@@ -107,6 +108,8 @@ class Fit(Record):
     """Why this estimator was chosen, if it was."""
     floor: float | None = None
     """No prediction, and no limit of one, is lower."""
+    outliers: Outliers | None = None
+    """For a robust fit, the rows that it leaves out."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,79 @@
+"""Which rows hold gross errors, and whether they are enough to matter."""
+
+import numpy as np
+
+from ...data.copies import copies
+from ...data.dataset import Data
+from ...numerics.blocks import dense
+from ...numerics.checks import require_memory
+from ...numerics.record import Array
+from ..outliers import Outliers
+from .scores import class_misfits, distances, number_misfits, standardised
+
+_CUTOFF = 4.0
+"""Normal errors pass it once in 16,000 rows. So far out, trimming barely moves a standard error."""
+_FLAT_DISTANCE = 2.0
+"""A dead reading is told from a row of true zeros by being at least this far out."""
+_FEWEST_FLAT = 5
+"""Fewer measurements could be equal by chance."""
+_FEWEST_ROWS = 12
+"""Fewer have no bulk to judge a row by."""
+_MOST = 0.25
+"""A greater share of the observations is a part of the population, not a set of errors."""
+_ALLOWANCE = 64.0
+"""A squared score of 8, which one true row of a small, heavy-tailed sample can reach."""
+
+
+def find_outliers(data: Data) -> Outliers:
+    """Weights play no part, and copies of a row are judged as one."""
+    raw = (data.source or data).require_in_memory("robust=True")
+    n, p = raw.x.shape
+    require_memory(4.0 * n * p, f"Checking {n:,} × {p:,} predictors", "Use robust=False.")
+    x, codes = np.asarray(dense(raw.x), float), copies(raw.x, raw.y)
+    first = slice(None) if codes is None else np.unique(codes, return_index=True)[1]
+    y = raw.y[first]
+    units = np.arange(len(y)) if raw.groups is None else raw.groups[first]
+    far, misfit = _scores(x[first], y, units, raw.response.is_discrete)
+    if codes is not None:
+        far, misfit = far[codes], misfit[codes]
+    scores = np.where(far > _CUTOFF, far, misfit)
+    rows = np.flatnonzero(_spared(scores > _CUTOFF, raw))
+    return Outliers(rows, far[rows] > _CUTOFF, scores[rows])
+
+
+def harmful(found: Outliers, data: Data) -> Outliers | None:
+    """Those in x, in y or in both, if they alone would double the variance there.
+
+    An ordinary row's squared score is about 1, so all of them together give about n.
+    """
+    counts = np.ones(len(data.y)) if data.counts is None else data.counts
+    kinds = found.in_predictors.astype(int)
+    totals = np.bincount(kinds, counts[found.rows] * found.scores**2, 2)
+    if not (own := totals[kinds] > counts.sum() + _ALLOWANCE).any():
+        return None
+    return Outliers(found.rows[own], found.in_predictors[own], found.scores[own], is_chosen=True)
+
+
+def _scores(x: Array, y: Array, units: Array, is_discrete: bool) -> tuple[Array, Array]:
+    z, is_measured = standardised(x)
+    if len(y) < _FEWEST_ROWS or not z.shape[1]:
+        return np.zeros(len(y)), np.zeros(len(y))
+    # A few large groups cannot stand in for each other, and no row of one has a twin to hide it.
+    if len(np.unique(units)) < _FEWEST_ROWS:
+        units = np.arange(len(y))
+    far = distances(z[:, is_measured], y, units, is_discrete)
+    if is_measured.sum() >= _FEWEST_FLAT:
+        # Spectra vary most in their level, so that a row of zeros is not far out by itself.
+        is_dead = (np.ptp(x, axis=1) == 0) & (far > _FLAT_DISTANCE)
+        far[is_dead] *= _CUTOFF
+    misfits = class_misfits if is_discrete else number_misfits
+    return far, misfits(z, y, units, far <= _CUTOFF)
+
+
+def _spared(is_out: Array, data: Data) -> Array:
+    """These flags, less those that would take away half of a class, or much of the sample."""
+    counts = np.ones(len(data.y)) if data.counts is None else data.counts
+    if data.response.is_discrete:
+        is_lost = 2 * np.bincount(data.y, counts * is_out) >= np.bincount(data.y, counts)
+        is_out = is_out & ~is_lost[data.y]
+    return is_out & (counts @ is_out <= _MOST * counts.sum())
