@@ -52,6 +52,9 @@ preprocess : step or sequence of steps, optional
     "preprocess": """preprocess : step or sequence of steps, optional
     From `pfcmodels.spectra`, applied in order and learned again in each fold. Coefficients are
     those of the prepared columns. It cannot be combined with `adjust`.""",
+    "robust": """robust : bool, optional
+    Whether to give no weight to rows with gross errors in the predictors or the response. The
+    results list them in `outliers`. By default only `fit_auto` does, when the data call for it.""",
     "family": """family : str or mapping, optional
     "bernoulli", "poisson" or "normal" for all predictors, or a mapping from predictor to family.
     Predictors without one are Bernoulli if they hold only 0 and 1, and otherwise normal. "ising"

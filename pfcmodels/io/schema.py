@@ -27,6 +27,7 @@ from ..fitting.nonlinear.kernel import Kernel, Surface
 from ..fitting.nonlinear.power import Smearing
 from ..fitting.nonlinear.recipes import Recipe
 from ..fitting.nonlinear.reduction import NonlinearFit, Part
+from ..fitting.outliers import Outliers
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.components import Components
@@ -39,6 +40,7 @@ from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
 from ..fitting.preprocessed import Preprocessed
+from ..fitting.robust.estimator import Robust
 from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.covariance import Covariance
@@ -89,6 +91,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.nonlinear": (Nonlinear, "ndir features searches preprocesses linear"),
     "estimator.recipe": (Recipe, "inputs steps transforms ndir"),
     "estimator.preprocessed": (Preprocessed, "steps inner"),
+    "estimator.robust": (Robust, "inner is_optional"),
     "estimator.lad": (LAD, _GROUPED),
     "estimator.core": (CORE, _GROUPED),
     "estimator.families": (Families, "ndir codes"),
@@ -100,7 +103,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.plsda": (PLSDA, "ncomp standardize sharpness"),
     "fit": (
         Fit,
-        "estimator reduction method steps tuning held_out selection beta basis_names reason floor",
+        "estimator reduction method steps tuning held_out selection beta basis_names reason floor "
+        "outliers",
     ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
     "fit.reduction": (Reduction, _REDUCTION),
@@ -117,6 +121,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "step.snv": (spectra.SNV, ""),
     "step.msc": (spectra.MSC, "reference"),
     "step.savgol": (spectra.SavitzkyGolay, "window order deriv"),
+    "fit.outliers": (Outliers, "rows in_predictors scores is_chosen"),
     "fit.groups": (GroupFit, f"{_LIKELIHOOD} groups"),
     "fit.families": (
         FamilyFit,

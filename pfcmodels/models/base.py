@@ -279,14 +279,18 @@ class Model(Saveable, StatsmodelsModel):
             given = ", given the covariates" * bool(data.steps)
             raise ValueError(f"Every predictor is constant{given}. Give at least one that varies.")
 
+    def _whole(self, request: Estimator) -> Estimator:
+        """The estimator with all that goes before it, as each fold repeats it."""
+        return preprocessed(self._steps, request)
+
     def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
         self.require_unchanged(thorough=False)
-        request = preprocessed(self._steps, request)
+        request = self._whole(request)
         with self.naming():
             fitted = request.fit(self.data, plan)
         basis = fitted.data.basis
         model = self if basis is self.data.basis else self._with(basis=basis)
-        return kind(model, request, fitted)
+        return kind(model, request, fitted, plan=plan)
 
 
 def as_sample(endog: Any, exog: Any, options: RowOptions) -> Sample:

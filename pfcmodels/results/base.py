@@ -60,7 +60,7 @@ class Results(Saveable, StatsmodelsResults):
     ) -> None:
         """Made by a model's fit methods, from a fit beside its rows or from a fit alone."""
         if isinstance(outcome, Fitted):
-            self._fitted, nobs, plan = outcome, outcome.data.n, outcome.plan
+            self._fitted, nobs, plan = outcome, outcome.data.n, plan or outcome.plan
             if isinstance(outcome.fit.reduction, PFCFit) and outcome.data.in_memory:
                 _ = outcome.scores  # Now, so that no rule depends on the caller's array later.
             outcome = outcome.fit
@@ -229,7 +229,8 @@ class Results(Saveable, StatsmodelsResults):
     @property
     def fittedvalues(self) -> pd.Series:
         """The predictions for the training rows."""
-        return _as_response(self._response, self.classes, self._values(), self.model.sample.index)
+        values = self.predictor().from_scores(self._inputs())
+        return _as_response(self._response, self.classes, values, self.model.sample.index)
 
     @property
     def resid(self) -> pd.Series:
@@ -335,7 +336,7 @@ class Results(Saveable, StatsmodelsResults):
     @plot
     def plot_diagnostics(self, ax: "Axes | None" = None) -> "Figure":
         """Residuals against fitted values, with the most influential rows labelled."""
-        return draw_diagnostics(self._fitted, self._values(), self.model.sample.index, ax)
+        return draw_diagnostics(self._fitted, self._values(), self._fitted_index, ax)
 
     @plot
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
@@ -396,10 +397,23 @@ class Results(Saveable, StatsmodelsResults):
 
     @cached_property
     def _fitted(self) -> Fitted:
-        data = self.model.data
-        return Fitted(
-            self._fit, data.prepared(self._fit.steps[len(data.steps) :], False), self._plan
-        )
+        data, plan = self.model.data, self._plan
+        if outliers := self._fit.outliers:
+            data, plan = outliers.removed_from(data), outliers.narrowed(plan)
+        return Fitted(self._fit, data.prepared(self._fit.steps[len(data.steps) :], False), plan)
+
+    @property
+    def _fitted_index(self) -> pd.Index:
+        """The labels of the rows in `_fitted`, which lacks a robust fit's outliers."""
+        index, outliers = self.model.sample.index, self._fit.outliers
+        return index.delete(outliers.rows) if outliers else index
+
+    def _inputs(self) -> Array:
+        """What a rule takes, for every training row, outliers too."""
+        if not self._fit.outliers:
+            return self._fitted.inputs
+        self.model.require_unchanged(thorough=False)
+        return Predictor(self._fit.steps, self._fit.reduction).scores(self.model.sample.x)
 
     def _checked(self) -> Fitted:
         """The fit beside its rows, for work that reads the predictors again."""
@@ -469,7 +483,7 @@ class Results(Saveable, StatsmodelsResults):
         if data is None:
             sample = self.model.sample
             if not isinstance(sample.x, DaskRows):
-                return label(predictor.from_scores(self._fitted.inputs), sample.index)
+                return label(predictor.from_scores(self._inputs()), sample.index)
             data = sample.x.source
         function = partial(_labelled, self._schema, predictor, label, adjust)
         if is_dask(data):

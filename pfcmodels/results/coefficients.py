@@ -181,16 +181,18 @@ class CoefficientResults(Results):
         work = partial(_fold_predictions, self._request, methods, cv)
         folds = run_tasks(work, range(len(cv.folds)), None, "folds")
         rows = np.concatenate(cv.folds.tests)
+        # The intervals are for new rows without gross errors.
+        is_sound = ~np.isin(rows, self._fit.outliers.rows if self._fit.outliers else [])
+        rows = rows[is_sound]
         for method, pieces in zip(methods, zip(*folds, strict=True), strict=True):
             if failed := [own for own in pieces if isinstance(own, Unavailable)]:
                 failures += failed
                 continue
             mean_variance = None
             if method == "linear" and not self._errors().reason:
-                mean_variance = float(
-                    weighted_mean(self._mean_variances(self.model.sample.x), data.weights)
-                )
-            errors = data.y[rows] - np.concatenate(pieces)[:, 0]
+                own = self._fitted.data.source or self._fitted.data
+                mean_variance = float(weighted_mean(self._mean_variances(own.x), own.weights))
+            errors = data.y[rows] - np.concatenate(pieces)[is_sound, 0]
             known[method] = ErrorSizes.observed(errors, data.responses(rows), mean_variance)
         return failures
 

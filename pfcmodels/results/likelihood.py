@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..design import Schema
 from ..fitting.reducer import Reducer
+from ..fitting.robust.estimator import robustly
 from ..inference.bootstrap import resample
 from ..inference.ladder import Ladder, Reference
 from ..numerics.checks import check_choice, check_count
@@ -97,6 +98,9 @@ class LikelihoodResults(WaldResults):
             check_count("nboot", nboot, 2),
         )
         refit = partial(self._estimator.redraw, self.ndir)
+        if self._fit.outliers:
+            whole = self.model.data
+            data, refit = whole.prepared(data.steps[len(whole.steps) :]), partial(robustly, refit)
         draws = resample(data, self._reduction, refit, nboot, seed, n_jobs)
         return BootstrapResults(self.gamma, self.directions, draws)
 
@@ -182,7 +186,7 @@ class BasisResults(LikelihoodResults):
     def basis_values(self) -> pd.DataFrame:
         """The centred basis f(y) at the training rows."""
         data, names = self._fitted.data, list(self._fit.basis_names)
-        return pd.DataFrame(data.f @ data.triangle, self.model.sample.index, names)
+        return pd.DataFrame(data.f @ data.triangle, self._fitted_index, names)
 
     def plot_inverse_response(self, ax: "Axes | None" = None, columns: Any = None) -> "Figure":
         """Predictors against the response, with the basis's fit beside a smoother.

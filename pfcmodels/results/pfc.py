@@ -19,6 +19,7 @@ from ..numerics.record import Array
 from ..plots.canvas import plot
 from ..plots.tuning import draw_path, draw_selection
 from ..prediction.reductions import PFCFit, Reduction
+from .outliers import describe_outliers, outlier_table
 from .pfc_inference import PFCInference
 from .summary import Summary
 
@@ -109,6 +110,21 @@ class PFCResults(PFCInference, tag="results.pfc"):
         )
         return table.sort_values(["chosen", "error"], ascending=[False, True], ignore_index=True)
 
+    @property
+    def robust(self) -> bool:
+        """Whether the fit resists gross errors, because it was asked to or `fit_auto` chose to."""
+        return self._fit.outliers is not None
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The training rows that a robust fit gave no weight, by label and worst first.
+
+        `where` is "predictors" or "response". `score` is how far out the row is: about 1 for an
+        ordinary row, and over 4 here. After `remove_data`, positions stand for the labels.
+        """
+        labels = self.model.sample.index if self.model.has_rows else None
+        return outlier_table(self._fit.outliers, labels)
+
     @plot
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
         """The CV error along the tuned parameter, or of `fit_auto`'s best candidates."""
@@ -169,6 +185,8 @@ class PFCResults(PFCInference, tag="results.pfc"):
             reason = re.sub(r"\{(\d+)\}", lambda own: repr(self._schema.names[int(own[1])]), reason)
             summary.lead = (f"Delta was chosen to be {self.structure}: {reason}.",)
         self._add_header(summary, facts, measures)
+        if found := self._fit.outliers:
+            describe_outliers(summary, self.outliers, found.is_chosen, self.model.has_rows)
         if self.ndir:
             self._add_estimates(summary)
         if fit.nparams is None:
