@@ -6,6 +6,7 @@ from typing import Any, Literal, cast
 from ..data.bases import Cases
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
+from ..fitting.estimator import Estimator
 from ..fitting.nonlinear.estimator import Nonlinear, automatic
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.base import PFCEstimator
@@ -20,7 +21,8 @@ from ..fitting.pfc.shrunk import Shrunk
 from ..fitting.pfc.suited import Suited
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.pfc.unstructured import Unstructured
-from ..numerics.checks import check_choice, check_count
+from ..fitting.robust.estimator import Robust, robustly
+from ..numerics.checks import check_choice, check_count, check_flag
 from ..numerics.subspaces import STARTS
 from ..results.pfc import PFCResults
 from .base import as_sample
@@ -44,6 +46,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
     {basis}
     {structure}
     {features}
+    {robust}
     {array rows}
     """
 
@@ -57,6 +60,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
         *,
         features: Features | None = None,
         preprocess: Any = None,
+        robust: bool | None = None,
         weights: Any = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -84,13 +88,25 @@ class PFCModel(BasisModel, tag="model.pfc"):
         rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
         super().__init__(as_sample(endog, exog, rows), estimator, basis, preprocess)
         self._features = features
+        self._robust = None if robust is None else check_flag("robust", robust)
+        if robust:
+            self.data.require_in_memory("robust=True")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._features = state.get("features")
+        self._robust = state.get("robust")
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"features": self._features}
+        return super()._state() | {"features": self._features, "robust": self._robust}
+
+    def _whole(self, request: Estimator) -> Estimator:
+        is_search = isinstance(request, Automatic) or (
+            isinstance(request, Nonlinear) and request.searches
+        )
+        if self._robust or (is_search and self._robust is None):
+            return Robust(super()._whole(request), is_optional=not self._robust)
+        return super()._whole(request)
 
     @property
     def structure(self) -> str:
@@ -180,7 +196,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
         if threshold is not None and method == "bayes":
             raise ValueError('threshold applies only to method="threshold". Leave it out.')
         if isinstance(plain, Suited):
-            plain = plain.independent(self.data)
+            data = self.data
+            plain = robustly(plain.independent, data) if self._robust else plain.independent(data)
         request = (
             Bayes(self.ndir, plain=plain)
             if method == "bayes"
@@ -195,7 +212,8 @@ class PFCModel(BasisModel, tag="model.pfc"):
         """Choose the basis, d, Δ, sparsity and prediction rule that predict best, by CV.
 
         A basis, an integer `ndir` or a structure other than "auto" that was given to the
-        model is kept. The results' `selection` lists the candidates.
+        model is kept. The results' `selection` lists the candidates. Unless `robust` was given,
+        rows with gross errors are left out if they are enough to do harm; see `outliers`.
 
         Parameters
         ----------
@@ -228,6 +246,7 @@ def pfc(
     *,
     features: Features | None = None,
     preprocess: Any = None,
+    robust: bool | None = None,
     weights: Any = None,
     freq_weights: Any = None,
     groups: Any = None,
@@ -243,6 +262,7 @@ def pfc(
     {basis}
     {structure}
     {features}
+    {robust}
     {formula rows}
 
     Returns
@@ -266,4 +286,13 @@ def pfc(
     sample = read_formula(
         formula, data, RowOptions(missing, weights, subset, freq_weights, groups, adjust)
     )
-    return PFCModel(sample, None, basis, ndir, structure, features=features, preprocess=preprocess)
+    return PFCModel(
+        sample,
+        None,
+        basis,
+        ndir,
+        structure,
+        features=features,
+        preprocess=preprocess,
+        robust=robust,
+    )
