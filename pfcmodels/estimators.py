@@ -43,6 +43,7 @@ class _Estimator(BaseEstimator):
     adjust: Sequence[int | str] | None = None
     features: Features | None = None
     preprocess: Any = None
+    robust: bool | None = None
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class _Estimator(BaseEstimator):
         adjust: Sequence[int | str] | None = None,
         features: Features | None = None,
         preprocess: Any = None,
+        robust: bool | None = None,
     ) -> None:
         self.basis = basis
         self.ndir = ndir
@@ -78,6 +80,7 @@ class _Estimator(BaseEstimator):
         self.adjust = adjust
         self.features = features
         self.preprocess = preprocess
+        self.robust = robust
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -129,7 +132,7 @@ class _Estimator(BaseEstimator):
                 f"regularization={self.regularization!r} is for linear fits, not for "
                 f'features={self.features!r}. Set it to None or "auto".'
             )
-        rows |= {"features": self.features, "preprocess": self.preprocess}
+        rows |= {"features": self.features, "preprocess": self.preprocess, "robust": self.robust}
         model = PFCModel(
             self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
         )
@@ -189,7 +192,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
     Parameters
     ----------
-    basis, ndir, structure
+    basis, ndir, structure, robust
         As for `PFCModel`. A response of text or categories is classes.
     regularization : {None, "threshold", "bayes", "auto"}
         Which of `fit`, `fit_regularized` and `fit_auto` to use.
