@@ -91,8 +91,9 @@ def is_suspected(x, y):
 def measured(group, name, x, y):
     """Three folds, whose test rows are untouched. Errors are over robust=False's on clean rows."""
     is_number = y.dtype.kind in "iuf"
-    y, kinds = (y.astype(float), IN_NUMBERS | IN_X) if is_number else (y, IN_CLASSES | IN_X)
-    kinds = kinds if name in SPOILED else {}
+    # The prefix keeps labels such as "1" from being read as numbers.
+    y = y.astype(float) if is_number else np.char.add("class ", y.astype(str))
+    kinds = (IN_NUMBERS if is_number else IN_CLASSES) | IN_X if name in SPOILED else {}
     splits = list(KFold(3, shuffle=True, random_state=0).split(x))
     if kinds or any(is_suspected(x[train], y[train]) for train, _ in splits):
         work = delayed(partial(one_fold, x, y, kinds))
