@@ -43,6 +43,7 @@ class _Estimator(BaseEstimator):
     adjust: Sequence[int | str] | None = None
     features: Features | None = None
     preprocess: Any = None
+    robust: bool | None = None
     missing: Literal["raise", "model"] = "raise"
 
     def __init__(
@@ -63,6 +64,7 @@ class _Estimator(BaseEstimator):
         adjust: Sequence[int | str] | None = None,
         features: Features | None = None,
         preprocess: Any = None,
+        robust: bool | None = None,
         missing: Literal["raise", "model"] = "raise",
     ) -> None:
         self.basis = basis
@@ -80,6 +82,7 @@ class _Estimator(BaseEstimator):
         self.adjust = adjust
         self.features = features
         self.preprocess = preprocess
+        self.robust = robust
         self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
@@ -133,8 +136,9 @@ class _Estimator(BaseEstimator):
                 f"regularization={self.regularization!r} is for linear fits, not for "
                 f'features={self.features!r}. Set it to None or "auto".'
             )
+        rows |= {"features": self.features, "preprocess": self.preprocess, "robust": self.robust}
         check_choice("missing", self.missing, ("raise", "model"))
-        rows |= {"features": self.features, "preprocess": self.preprocess, "missing": self.missing}
+        rows["missing"] = self.missing
         model = PFCModel(
             self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
         )
@@ -197,7 +201,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
     Parameters
     ----------
-    basis, ndir, structure
+    basis, ndir, structure, robust
         As for `PFCModel`. A response of text or categories is classes.
     regularization : {None, "threshold", "bayes", "auto"}
         Which of `fit`, `fit_regularized` and `fit_auto` to use.
