@@ -56,6 +56,38 @@ class MappedRule(Rule):
         return replace(self, inner=self.inner.summarised())
 
 
+class ExtendedRule(Rule):
+    """A rule that would level off, continued along a linear trend of the centred scores.
+
+    Where the trend t = z·slopes is beyond its training range, s < 1 takes it back to the edge, and
+    the prediction is inner(sz) + (1 − s)t.
+    """
+
+    inner: Rule
+    slopes: Array
+    ends: Array
+
+    @classmethod
+    def of(cls, inner: Rule, scores: Array, data: Data) -> "ExtendedRule":
+        """With the least-squares trend of these training rows."""
+        slopes = least_squares_rule(scores, data.source or data).slopes
+        trend = scores @ slopes
+        return cls(
+            inner, slopes, np.array([trend.min(axis=0, initial=0), trend.max(axis=0, initial=0)])
+        )
+
+    def __call__(self, scores: Array) -> Array:
+        scores = scores.clip(-1e100, 1e100)
+        trend = scores @ self.slopes
+        edge = trend.clip(*self.ends)
+        shares = np.divide(edge, trend, out=np.ones(trend.shape), where=edge != trend)
+        share = shares.min(axis=1, keepdims=True)
+        return self.inner(share * scores) + (1 - share) * trend
+
+    def summarised(self) -> Rule:
+        return replace(self, inner=self.inner.summarised())
+
+
 class InverseRule(Rule):
     """The mean of `values`, weighted by exp(offset + slope′z + z′·curvature·z) at scores z."""
 

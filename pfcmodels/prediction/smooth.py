@@ -34,7 +34,8 @@ class SmoothRule(Rule):
     knots: Array
     coefficients: Array
     """Of the knots, and then of the coordinates."""
-    bounds: SoftRange | Simplex
+    bounds: SoftRange | Simplex | None
+    """Numbers have none, and follow the prior without limit. A range is from an older file."""
 
     def __call__(self, scores: Array) -> Array:
         scores = scores.clip(-1e100, 1e100)
@@ -42,7 +43,7 @@ class SmoothRule(Rule):
         for rows in spans(len(scores), 1024):
             points = (scores[rows] @ self.frame).clip(*self.box)
             values[rows] += np.hstack([_kernel(points, self.knots), points]) @ self.coefficients
-        return self.bounds(values)
+        return values if self.bounds is None else self.bounds(values)
 
 
 def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[Rule, Array]:
@@ -71,8 +72,6 @@ def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[R
         if np.ptp(precision) == 0:
             break
 
-    variance = shares @ np.square(data.targets - shares @ data.targets).sum(axis=1)
-    unexplained = np.clip(shares @ np.square(errors).sum(axis=1) / variance, 1e-16, 1)
     rule = SmoothRule(
         prior=prior,
         level=level - origin @ slopes,
@@ -80,9 +79,10 @@ def smooth_rule(scores: Array, frame: Array, prior: Rule, data: Data) -> tuple[R
         box=np.array([points.min(axis=0), points.max(axis=0)]),
         knots=knots,
         coefficients=np.vstack([to_features @ slopes[:-d], slopes[-d:]]),
-        bounds=data.response.bounds(data.targets, unexplained),
+        bounds=data.response.bounds,
     )
-    return rule, rule.bounds(data.targets - errors)
+    left_out = data.targets - errors
+    return rule, left_out if rule.bounds is None else rule.bounds(left_out)
 
 
 def _precision(squares: Array, remoteness: Array, shares: Array) -> Array:
