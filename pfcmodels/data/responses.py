@@ -44,6 +44,8 @@ class Response(Record):
     """Of the squared error in the targets, by which fits are tuned."""
     error_name: ClassVar[str]
     score_name: ClassVar[str]
+    bounds: ClassVar[Simplex | None] = None
+    """What keeps a curved link's predictions valid."""
 
     @property
     def columns(self) -> Sequence[Any] | None:
@@ -64,10 +66,6 @@ class Response(Record):
 
     def decode(self, predicted: Array) -> Array:
         """The coded value that each row of predicted targets stands for."""
-        raise NotImplementedError
-
-    def bounds(self, targets: Array, unexplained: float) -> SoftRange | Simplex:
-        """What keeps a curved link's predictions sensible."""
         raise NotImplementedError
 
     def floor(self, y: Array) -> float | None:
@@ -99,11 +97,6 @@ class Numbers(Response):
     def decode(self, predicted: Array) -> Array:
         return predicted[:, 0]
 
-    def bounds(self, targets: Array, unexplained: float) -> SoftRange:
-        # The closer the fit, the further it is trusted beyond the responses that were seen.
-        margin = float(np.ptp(targets) * 0.1 * (1 - np.log10(unexplained)))
-        return SoftRange(targets.min(axis=0) - margin, targets.max(axis=0) + margin, margin)
-
     def floor(self, y: Array) -> float | None:
         return 0.0 if y.min() >= 0 else None
 
@@ -120,6 +113,7 @@ class Classes(Response):
     labels: tuple[Any, ...]
     default_basis, plain_rule, is_discrete = Categorical(), "inverse", True
     loss_name, error_name, score_name = "Brier score", "share misclassified", "Accuracy"
+    bounds = Simplex()
 
     @property
     def columns(self) -> Sequence[Any]:
@@ -136,9 +130,6 @@ class Classes(Response):
 
     def decode(self, predicted: Array) -> Array:
         return predicted.argmax(axis=1)
-
-    def bounds(self, targets: Array, unexplained: float) -> Simplex:
-        return Simplex()
 
     def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
         is_own = isinstance(basis, Categorical)

@@ -20,7 +20,7 @@ from ..numerics.record import Array, Record
 from ..prediction.links import LINK_ROWS, HeldOut, adjusted_link
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import Reduction
-from ..prediction.rules import LinearRule, Rule
+from ..prediction.rules import ExtendedRule, LinearRule, Rule
 from ..selection.curves import Tuning
 from ..selection.folds import Plan
 from ..selection.validation import Fold
@@ -136,6 +136,11 @@ class Fitted:
         return self.scores if covariates is None else np.hstack([self.scores, covariates])
 
     def rule(self, method: str) -> Rule:
+        rule = self._own_rule(method)
+        is_capped = method == "inverse" and not self.data.response.is_discrete
+        return ExtendedRule.of(rule, self.inputs, self.data) if is_capped else rule
+
+    def _own_rule(self, method: str) -> Rule:
         data, estimator = self.data, self.fit.estimator
         if data.covariates is None:
             return estimator.rule(self, method)

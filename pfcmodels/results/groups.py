@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..fitting.groups import CORE, GroupFit
 from ..inference.ladder import Ladder, Reference
-from ..prediction.rules import InverseRule
+from ..prediction.rules import ExtendedRule, InverseRule
 from .base import as_table
 from .likelihood import LikelihoodResults
 from .summary import Summary, listed
@@ -60,7 +60,8 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
         if method not in (None, "inverse"):
             return super().predict_proba(data, method, adjust=adjust)
         predictor = self.predictor("inverse")
-        rule = replace(cast(InverseRule, predictor.rule), values=np.eye(len(self._groups)))
+        own = predictor.rule.inner if isinstance(predictor.rule, ExtendedRule) else predictor.rule
+        rule = replace(cast(InverseRule, own), values=np.eye(len(self._groups)))
         predictor = replace(predictor, rule=rule)
         return self._apply(predictor, partial(as_table, self._groups), data, adjust)
 
