@@ -30,11 +30,16 @@ class Smearing(Rule):
     errors: Array
     low: float
     high: float
-    """Bounds on T(y). T⁻¹ grows so fast that it is trusted only just beyond the values seen."""
+    """Bounds on T(y). T⁻¹ grows so fast that above `high` its tangent takes over."""
 
     def __call__(self, scores: Array) -> Array:
-        values = self.level + self.spread * (scores + self.errors).clip(self.low, self.high)
-        return self.origin + self.unit * inv_boxcox(values, self.power).mean(axis=1, keepdims=True)
+        shifted = scores + self.errors
+        ratios = inv_boxcox(
+            self.level + self.spread * shifted.clip(self.low, self.high), self.power
+        )
+        # The slope of inv_boxcox is its value to the power 1 − λ.
+        ratios += ratios ** (1 - self.power) * self.spread * (shifted - self.high).clip(0)
+        return self.origin + self.unit * ratios.mean(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
