@@ -1,12 +1,13 @@
 """The width of prediction intervals."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ...data.dataset import Data
 from ...numerics.linalg import centred, weighted_mean
 from ...numerics.record import Array, Record
 from .sandwich import standard_error_of_mean
+from .widths import Widths, learn_widths
 
 _MOST_KEPT = 2000
 
@@ -21,12 +22,16 @@ class ErrorSizes(Record):
     df: float
     mean_variance: float | None
     """The part of `mean_square` that is the variance of ŷ at an average row, if that is known."""
+    widths: Widths | None = None
+    """If given, the sizes are relative to its scale at each prediction."""
 
     @classmethod
-    def observed(cls, errors: Array, rows: Data, mean_variance: float | None) -> "ErrorSizes":
-        """From the held-out errors of these rows."""
+    def observed(cls, predicted: Array, rows: Data, mean_variance: float | None) -> "ErrorSizes":
+        """From the held-out predictions of these rows."""
+        errors = rows.y - predicted
+        mean_square = float(weighted_mean(errors**2, rows.weights))
+        widths, errors = learn_widths(predicted, errors, rows)
         order, weights, n = np.argsort(np.abs(errors)), rows.frequencies, rows.n
-        mean_square = float(weighted_mean(errors**2, weights))
         # The errors are worth as many independent ones as would fix their mean size as closely.
         worth, sizes = n, np.abs(errors)[:, None]
         if not rows.is_plain and np.ptp(sizes):
@@ -42,10 +47,20 @@ class ErrorSizes(Record):
         if len(sizes) > 2 * _MOST_KEPT:
             coarse = np.linspace(levels[0], levels[-1], _MOST_KEPT)
             sizes, levels = np.interp(coarse, levels, sizes), coarse
-        return cls(sizes, levels, mean_square, worth - 1, mean_variance)
+        return cls(sizes, levels, mean_square, worth - 1, mean_variance, widths)
 
-    def half_width(self, alpha: float, mean_se: Array) -> Array:
-        normal = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.mean_square)
+    def half_width(self, alpha: float, predicted: Array, mean_se: Array) -> Array:
+        """Of the interval about each prediction that holds a new response with chance 1 − alpha."""
+        half = self._unscaled(alpha, mean_se)
+        if self.widths is None:
+            return half
+        drift = ndtri(1 - alpha / 2) * self.widths.drift(predicted)
+        return np.hypot(half * self.widths.at(predicted), drift)
+
+    def _unscaled(self, alpha: float, mean_se: Array) -> Array:
+        # The scales' mean square takes that of the errors to that of the relative sizes.
+        unit = 1.0 if self.widths is None else np.square(self.widths.scales).mean()
+        normal = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.mean_square / unit)
         if len(self.sizes) and 1 - alpha <= self.levels[-1]:
             typical = np.interp(1 - alpha, self.levels, self.sizes)
         else:
