@@ -6,7 +6,9 @@ from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array
+from ..prediction.domain import Domain
 from ..prediction.rules import Rule
+from ..prediction.watch import Watch
 
 
 class DataRemovedError(Unavailable, AttributeError):
@@ -28,3 +30,5 @@ class Derived:
     activity: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""
+    domain: Domain | None = None
+    watch: Watch | None = None

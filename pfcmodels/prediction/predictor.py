@@ -20,7 +20,11 @@ class Predictor(Record):
 
     def scores(self, x: Matrix) -> Array:
         """What the rule takes: the reduction, and then any covariates."""
-        x, p = features(self.steps, x), len(self.reduction.mean)
+        return self.from_features(features(self.steps, x))
+
+    def from_features(self, x: Matrix) -> Array:
+        """`scores`, of rows that have been through the steps."""
+        p = len(self.reduction.mean)
         if x.shape[1] == p:
             return self.reduction.scores(x)
         return np.hstack([self.reduction.scores(x[:, :p]), x[:, p:]])

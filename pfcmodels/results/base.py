@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
+from ..data.dataset import features
 from ..data.responses import Response
 from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
 from ..fitting.derived import Derived
@@ -26,6 +27,7 @@ from ..plots.reduction import draw_diagnostics, draw_loadings, draw_summary
 from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit, Reduction
+from ..prediction.watch import Watch
 from ..selection.folds import Plan
 from .summary import Summary, design_notes, listed
 
@@ -198,8 +200,14 @@ class Results(Saveable, StatsmodelsResults):
         -------
         Series
             Numbers or class labels, with NaN in a row that lacks a predictor.
+
+        Warns
+        -----
+        OutsideWarning
+            Once, with a count, if rows are far outside the training data. This is a quick check:
+            `get_prediction` has the full one.
         """
-        label = partial(_as_response, self._response, self.classes)
+        label = partial(as_response, self._response, self.classes)
         return self._apply(self.predictor(method), label, exog if data is None else data, adjust)
 
     def predict_proba(
@@ -229,7 +237,7 @@ class Results(Saveable, StatsmodelsResults):
     @property
     def fittedvalues(self) -> pd.Series:
         """The predictions for the training rows."""
-        return _as_response(self._response, self.classes, self._values(), self.model.sample.index)
+        return as_response(self._response, self.classes, self._values(), self.model.sample.index)
 
     @property
     def resid(self) -> pd.Series:
@@ -367,7 +375,8 @@ class Results(Saveable, StatsmodelsResults):
         its diagonal, and ridge and PLS only the chosen point of their `path`. The inverse rule
         averages the training responses: it keeps them if it is the default rule, and otherwise
         the mean and spread of every four, which changes its predictions slightly. The smooth
-        link keeps up to 80 values of the reduction, and the range of the response.
+        link keeps up to 80 values of the reduction. For T² and Q, principal axes are kept: at most
+        one for every five rows, and none that is mostly one row.
 
         A kernel fit, which `fit_auto` may choose, predicts from training rows and so refuses. An
         additive fit keeps 24 quantiles of each predictor, and refuses if they would give rows away.
@@ -478,7 +487,21 @@ class Results(Saveable, StatsmodelsResults):
                 data,
                 label(predictor(np.empty((0, len(self._schema.param_names) - 1))), None),
             )
-        return function(data)
+        return function(data, None if predictor.rule is None else self._watch())
+
+    def _watch(self) -> Watch | None:
+        """The check for far rows. `predict` does without, rather than fail or read a cluster."""
+        if self._derived.watch is None and self.model.has_rows and self.model.data.in_memory:
+            try:
+                self.model.require_unchanged(thorough=False)
+            except ValueError:
+                return None
+            self._learn_watch()
+        return self._derived.watch
+
+    def _learn_watch(self) -> None:
+        fitted = self._fitted
+        self._derived.watch = Watch.learn(fitted.data, self._fit.reduction.varies, fitted.inputs)
 
     def _describe(self, summary: Summary) -> None:
         raise NotImplementedError
@@ -500,6 +523,7 @@ class Results(Saveable, StatsmodelsResults):
         self._score()
         self._derived.importance = self.importance.to_numpy()
         self._spreads()
+        self._learn_watch()
         for method in self.methods:
             with suppress(Unavailable):
                 self.predictor(method)
@@ -522,26 +546,36 @@ class Results(Saveable, StatsmodelsResults):
         return type(self)(self.model.without_rows(), self._request, fit, derived, self.nobs)
 
 
-def checked_scores(schema: Schema, predictor: Predictor, x: Matrix) -> Array:
+def checked_scores(
+    schema: Schema, predictor: Predictor, x: Matrix, watch: Watch | None = None
+) -> Array:
     """The scores of new rows. NaN passes through, and inf is an error that names its column."""
-    scores = predictor.scores(x)
+    seen = features(predictor.steps, x)
+    scores = predictor.from_features(seen)
     if not np.isfinite(scores).all():
         reject_not_finite(x[np.flatnonzero(~np.isfinite(scores).all(axis=1))], schema, True)
+    if watch is not None:
+        watch.warn(seen, scores, stacklevel=5)  # At the line that called `predict`.
     return scores
 
 
 def _labelled(
-    schema: Schema, predictor: Predictor, label: Callable[..., Any], adjust: Any, data: Any
+    schema: Schema,
+    predictor: Predictor,
+    label: Callable[..., Any],
+    adjust: Any,
+    data: Any,
+    watch: Watch | None = None,
 ) -> Any:
     x, index = new_predictors(schema, data, adjust)
-    return label(predictor.from_scores(checked_scores(schema, predictor, x)), index)
+    return label(predictor.from_scores(checked_scores(schema, predictor, x, watch)), index)
 
 
 def as_table(columns: pd.Index, values: Array, index: pd.Index | None) -> pd.DataFrame:
     return pd.DataFrame(values, index, columns, copy=False)
 
 
-def _as_response(
+def as_response(
     response: Response, classes: pd.Index | None, values: Array, index: pd.Index | None
 ) -> pd.Series:
     y, absent = response.decode(values), np.isnan(values[:, 0])

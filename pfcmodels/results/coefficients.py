@@ -21,14 +21,15 @@ from ..numerics.linalg import weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import run_tasks
 from ..selection.validation import CrossValidation
-from .base import Results, checked_scores
-from .intervals import Prediction, check_alpha
+from .base import as_response, as_table, checked_scores
+from .domain import DomainResults
+from .intervals import ClassPrediction, Prediction, check_alpha
 from .summary import Summary
 
 _SHOWN_COVARIATES = 10
 
 
-class CoefficientResults(Results):
+class CoefficientResults(DomainResults):
     @property
     def params(self) -> pd.Series | pd.DataFrame:
         """The intercept and slopes of the linear rule, in the data's units.
@@ -86,11 +87,12 @@ class CoefficientResults(Results):
 
     def get_prediction(
         self, data: Any = None, method: str | None = None, *, adjust: Any = None, exog: Any = None
-    ) -> Prediction:
-        """Predictions with intervals, for a numeric response.
+    ) -> Prediction | ClassPrediction:
+        """Predictions with intervals or class probabilities, and a flag on rows that are unusual.
 
         Intervals for new responses come from cross-validated errors of the whole fit, tuning
-        included, so the first call refits it once for each fold.
+        included, so the first call refits it once for each fold. Their width follows the size of
+        those errors along the prediction, and grows beyond the predictions that were seen.
 
         Parameters
         ----------
@@ -99,27 +101,36 @@ class CoefficientResults(Results):
 
         Returns
         -------
-        Prediction
-            Call its `summary_frame()`.
+        Prediction or ClassPrediction
+            Call its `summary_frame()`, in which `outside` marks a row that is unlike the training
+            rows, by its `t2` or its `q`.
         """
-        self._response.require_numbers("get_prediction")
         if is_dask(data := exog if data is None else data):
             raise needs_memory("get_prediction")
         method, predictor = method or self.method, self.predictor(method)
-        if failures := self._learn_intervals([method]):
-            raise Unavailable(
-                f"Prediction intervals refit the model to folds, and a refit failed: {failures[0]}"
-            )
         if data is None:
+            self.model.data.require_in_memory("get_prediction")
             self.model.require_unchanged()
             x, index = self.model.sample.x, self.model.sample.index
         else:
             x, index = new_predictors(self._schema, data, adjust)
-        mean = predictor.from_scores(checked_scores(self._schema, predictor, x))[:, 0]
+        values = predictor.from_scores(checked_scores(self._schema, predictor, x))
+        measured = self._measured(None if data is None and self._domain() else x, index)
+        if (classes := self.classes) is not None:
+            table = as_table(classes, values, index).iloc[:, : 0 if method == "linear" else None]
+            labels = as_response(self._response, classes, values, index)
+            return ClassPrediction(*measured, labels, table)
+        self._response.require_numbers("get_prediction")
+        if failures := self._learn_intervals([method]):
+            raise Unavailable(
+                f"Prediction intervals refit the model to folds, and a refit failed: {failures[0]}"
+            )
+        mean = values[:, 0]
         sizes, se, df = self._derived.intervals[method], np.full(len(mean), np.nan), np.nan
         if sizes.mean_variance is not None:
             se, df = np.sqrt(self._mean_variances(x)), self.df_resid
         return Prediction(
+            *measured,
             pd.Series(mean, index, name="mean"),
             pd.Series(se, index, name="mean_se"),
             df,
@@ -190,8 +201,8 @@ class CoefficientResults(Results):
                 mean_variance = float(
                     weighted_mean(self._mean_variances(self.model.sample.x), data.weights)
                 )
-            errors = data.y[rows] - np.concatenate(pieces)[:, 0]
-            known[method] = ErrorSizes.observed(errors, data.responses(rows), mean_variance)
+            predicted = np.concatenate(pieces)[:, 0]
+            known[method] = ErrorSizes.observed(predicted, data.responses(rows), mean_variance)
         return failures
 
     def _learn_from_rows(self) -> None:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from ..inference.errors.intervals import ErrorSizes
 from ..numerics.checks import check_number
+from .domain import Distances
 
 
 class _Limits(pd.DataFrame):
@@ -19,7 +20,7 @@ class _Limits(pd.DataFrame):
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Distances):
     """What `get_prediction` returns, as in statsmodels.
 
     Attributes
@@ -27,6 +28,9 @@ class Prediction:
     predicted_mean : Series
     se_mean : Series
         NaN where the fit has no valid standard errors.
+    t2, q, outside : Series
+        How far each row is from the training data, and whether that is over a limit.
+    t2_limit, q_limit : float
     """
 
     predicted_mean: pd.Series
@@ -51,7 +55,10 @@ class Prediction:
             `lower` and `upper`.
         """
         alpha, se, mean = check_alpha(alpha), self.se_mean.to_numpy(), self.predicted_mean
-        half = self._errors.half_width(alpha, se) if obs else stdtrit(self._df, 1 - alpha / 2) * se
+        if obs:
+            half = self._errors.half_width(alpha, mean.to_numpy(), se)
+        else:
+            half = stdtrit(self._df, 1 - alpha / 2) * se
         limits = mean.to_numpy()[:, None] + np.outer(half, [-1, 1])
         if self._floor is not None:
             limits = np.maximum(limits, self._floor)
@@ -63,12 +70,38 @@ class Prediction:
         Returns
         -------
         DataFrame
-            `mean`, `mean_se`, and the `lower` and `upper` ends of `mean_ci` and `obs_ci`.
+            `mean`, `mean_se`, the `lower` and `upper` ends of `mean_ci` and `obs_ci`, and `t2`,
+            `q` and `outside`.
         """
         limits = [self.conf_int(obs, alpha) for obs in (False, True)]
         ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
         values = np.column_stack([self.predicted_mean, self.se_mean, *limits])
-        return pd.DataFrame(values, self.predicted_mean.index, ["mean", "mean_se", *ends])
+        return self._after(pd.DataFrame(values, self.q.index, ["mean", "mean_se", *ends]))
+
+
+@dataclass(frozen=True)
+class ClassPrediction(Distances):
+    """What `get_prediction` returns for a class response.
+
+    Attributes
+    ----------
+    predicted : Series
+        The labels.
+    probabilities : DataFrame
+        A column for each class; none under the linear rule.
+    t2, q, outside : Series
+        How far each row is from the training data, and whether that is over a limit.
+    t2_limit, q_limit : float
+    """
+
+    predicted: pd.Series
+    probabilities: pd.DataFrame
+
+    def summary_frame(self) -> pd.DataFrame:
+        """A table of `predicted`, `P(label)` for each class, `t2`, `q` and `outside`."""
+        table = self.probabilities.rename(columns=lambda label: f"P({label})")
+        table.insert(0, "predicted", self.predicted.array)
+        return self._after(table.rename_axis(columns=None))
 
 
 def check_alpha(alpha: float) -> float:

@@ -94,9 +94,8 @@ def test_ols_matches_statsmodels(df):
         close(getattr(ours, name), getattr(theirs, name))
     close(ours.conf_int(0.1), theirs.conf_int(0.1))
     close(ours.cov_params(), theirs.cov_params())
-    close(
-        ours.get_prediction(df + 1).summary_frame(), theirs.get_prediction(df + 1).summary_frame()
-    )
+    expected = theirs.get_prediction(df + 1).summary_frame()
+    close(ours.get_prediction(df + 1).summary_frame()[expected.columns], expected)
     with pytest.raises(ValueError, match=r"more rows than predictors.*ridge"):
         pm.ols("y ~ .", df.head(6)).fit()
 
