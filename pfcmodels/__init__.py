@@ -7,6 +7,7 @@ from .models.gpfc import GPFCModel, gpfc
 from .models.groups import COREModel, LADModel, core, lad
 from .models.linear import LassoModel, OLSModel, PLSModel, RidgeModel, lasso, ols, pls, ridge
 from .models.pfc import PFCModel, pfc
+from .prediction.watch import OutsideWarning
 from .results.pfc import PFCResults
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ __all__ = [
     "LADModel",
     "LassoModel",
     "OLSModel",
+    "OutsideWarning",
     "PFCModel",
     "PFCResults",
     "PLSModel",

@@ -41,12 +41,15 @@ from ..fitting.pfc.unstructured import Unstructured
 from ..fitting.preprocessed import Preprocessed
 from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
+from ..inference.errors.widths import Widths
 from ..numerics.covariance import Covariance
+from ..prediction.domain import Domain, Subspace
 from ..prediction.families import FamilyFit
 from ..prediction.links import HeldOut
 from ..prediction.reductions import PFCFit, Reduction
-from ..prediction.rules import InverseRule, LinearRule, MappedRule
+from ..prediction.rules import ExtendedRule, InverseRule, LinearRule, MappedRule
 from ..prediction.smooth import SmoothRule
+from ..prediction.watch import Watch
 from ..selection.curves import Tuning
 from ..selection.folds import Folds, Plan
 
@@ -127,6 +130,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "moments.groups": (Groups, "counts gaps roots mean varies"),
     "rule.linear": (LinearRule, "intercept slopes"),
     "rule.inverse": (InverseRule, "offsets slopes values curvatures counts"),
+    "rule.extended": (ExtendedRule, "inner slopes ends"),
     "rule.mapped": (MappedRule, "matrix inner"),
     "rule.smooth": (SmoothRule, "prior level frame box knots coefficients bounds"),
     "rule.smearing": (Smearing, "power origin unit level spread errors low high"),
@@ -141,11 +145,15 @@ RECORDS: dict[str, tuple[type, str]] = {
         StandardErrors,
         "params df gamma beta directions standardized gamma_beta reason",
     ),
-    "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance"),
+    "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance widths"),
+    "inference.widths": (Widths, "grid scales"),
+    "domain": (Domain, "subspace limits"),
+    "domain.subspace": (Subspace, "columns mean spreads axes variances"),
+    "domain.watch": (Watch, "columns centre white on_scores rejects_blank"),
     "derived": (
         Derived,
         "rules intervals errors covariance training_error score spreads score_spreads "
-        "importance activity misfit",
+        "importance activity misfit domain watch",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}
