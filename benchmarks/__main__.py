@@ -18,6 +18,7 @@ NAMES = (
     "study_designs",
     "design_intervals",
     "selection",
+    "trust",
 )
 
 if __name__ == "__main__":
