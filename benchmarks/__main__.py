@@ -20,6 +20,7 @@ NAMES = (
     "selection",
     "outliers",
     "missing",
+    "trust",
 )
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array
+from ..prediction.domain import Domain
 from ..prediction.rules import Rule
+from ..prediction.watch import Watch
 
 
 class DataRemovedError(Unavailable, AttributeError):
@@ -30,3 +32,5 @@ class Derived:
     """The p-value of the quick test of Δ."""
     gap_variance: float | None = None
     """What missing cells add to the squared error of an average training row."""
+    domain: Domain | None = None
+    watch: Watch | None = None
