@@ -100,7 +100,7 @@ class DomainResults(Results):
 
     def _measured(self, x: Matrix | None, index: pd.Index | None) -> Measured:
         """Of these coded predictors, or of the training rows."""
-        far = np.zeros(len(self._fitted.data.y) if x is None else x.shape[0], bool)
+        far = np.zeros(len(self.model.data.y) if x is None else x.shape[0], bool)
         if x is None:
             values, limits = self._training_distances(), self._survey.domain.limits
         elif (domain := self._domain()) is None:
@@ -118,6 +118,11 @@ class DomainResults(Results):
         x = data.x if data.covariates is None else np.hstack([data.x, data.covariates])
         distances = found.domain.subspace.distances(x)
         distances[found.rows] = found.distances
+        if outliers := self._fit.outliers:
+            # The fit never saw these rows, so they are measured as new ones.
+            left_out = features(self._fit.steps, self.model.sample.x[outliers.rows])
+            places = outliers.rows - np.arange(len(outliers.rows))
+            distances = np.insert(distances, places, found.domain.subspace.distances(left_out), 0)
         return distances
 
     def _learn_from_rows(self) -> None:

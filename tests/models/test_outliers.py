@@ -233,3 +233,24 @@ def test_refusals():
     array = pytest.importorskip("dask.array")
     with pytest.raises(ValueError, match=r"robust=True needs all rows in memory.*compute"):
         pm.PFCModel(array.from_array(y, 50), array.from_array(x, (50, 6)), robust=True)
+
+
+def test_influence_covers_the_outliers():
+    x, y = spoiled()
+    table = pm.PFCModel(y, x, robust=True).fit().get_influence().summary_frame()
+    plain = pm.PFCModel(np.delete(y, BAD), np.delete(x, BAD, 0)).fit()
+    assert table["outside"][IN_X].all()
+    assert_allclose(table["t2"].drop(BAD), plain.get_influence().t2)
+
+
+@pytest.mark.parametrize("p", [6, 150])
+def test_missing_cells_are_filled_for_the_search(p):
+    x, y = spoiled(p=p)
+    gaps = np.random.default_rng(1).random(x.shape) < 0.05
+    gaps[11, 2], x[gaps] = False, np.nan
+    x[11, 2] = 200
+    fit = pm.PFCModel(y, x, robust=True, missing="model").fit()
+    plain = pm.PFCModel(np.delete(y, BAD), np.delete(x, BAD, 0), missing="model").fit()
+    assert found(fit) == BAD
+    assert_allclose(fit.fittedvalues, plain.predict(x), rtol=1e-6)
+    assert fit.bootstrap(3).nfailed == 0

@@ -30,6 +30,8 @@ def find_outliers(data: Data) -> Outliers:
     n, p = raw.x.shape
     require_memory(4.0 * n * p, f"Checking {n:,} × {p:,} predictors", "Use robust=False.")
     x, codes = np.asarray(dense(raw.x), float), copies(raw.x, raw.y)
+    if data.has_gaps:
+        x = data.steps[0].prepare(raw).x
     first = slice(None) if codes is None else np.unique(codes, return_index=True)[1]
     y = raw.y[first]
     units = np.arange(len(y)) if raw.groups is None else raw.groups[first]
