@@ -159,6 +159,13 @@ class Fitted:
             return StandardErrors(None, np.nan, reason=str(reason))
 
 
+def refit(estimator: Estimator, fold: Fold) -> Fitted:
+    rows = fold.training
+    require_variation(np.ptp(rows.y) and varying(rows.x).any())
+    estimator.check(rows := rows.with_basis(rows.basis))
+    return estimator.fit(rows, fold.plan)
+
+
 def refit_and_predict(
     estimator: Estimator, methods: Sequence[str | None], fold: Fold
 ) -> list[Array | Unavailable]:
@@ -166,11 +173,7 @@ def refit_and_predict(
     fitted, outcomes = None, list[Array | Unavailable]()
     for method in methods:
         try:
-            if fitted is None:
-                rows = fold.training
-                require_variation(np.ptp(rows.y) and varying(rows.x).any())
-                estimator.check(rows := rows.with_basis(rows.basis))
-                fitted = estimator.fit(rows, fold.plan)
+            fitted = fitted or refit(estimator, fold)
             outcomes.append(fitted.predictor(method)(fold.x))
         except Unavailable as error:
             outcomes.append(error)
