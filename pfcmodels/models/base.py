@@ -31,6 +31,7 @@ from ..numerics.moments import Detail, moments
 from ..numerics.record import Array, Matrix
 from ..results.base import Results
 from ..selection.folds import Plan
+from .plans import read_plan
 
 R = TypeVar("R", bound=Results)
 
@@ -227,6 +228,15 @@ class Model(Saveable, StatsmodelsModel):
                 "The array of predictors has changed since the model was made. "
                 "Make the model again, or give it a copy."
             )
+
+    def plan(self, cv: Any, rule: str, seed: int | None, n_jobs: int | None) -> Plan:
+        """How to cross-validate these rows.
+
+        Returns
+        -------
+        Plan
+        """
+        return read_plan(self, cv, rule, seed, n_jobs)
 
     def without_rows(self) -> Self:
         """A twin that holds the labels and options alone."""

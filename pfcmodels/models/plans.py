@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ from ..data.dataset import Data
 from ..design import Sample
 from ..numerics.checks import check_choice, check_count
 from ..selection.folds import DEFAULT_FOLDS, Folds, Plan
-from .base import Model
+
+if TYPE_CHECKING:
+    from .base import Model
 
 CVRule = Literal["min", "1se"]
 
 
-def read_plan(model: Model, cv: Any, rule: str, seed: int | None, n_jobs: int | None) -> Plan:
+def read_plan(model: "Model", cv: Any, rule: str, seed: int | None, n_jobs: int | None) -> Plan:
     check_choice("rule", rule, ("min", "1se"))
     sample = model.sample
     n, seed = len(sample.y), None if seed is None else check_count("seed", seed, 0)
