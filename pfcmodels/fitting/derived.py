@@ -25,6 +25,8 @@ class Derived:
     spreads: Array | None = None
     score_spreads: Array | None = None
     importance: Array | None = None
+    explained: Array | None = field(default=None, kw_only=True)
+    """The shares of variance of PLS components."""
     activity: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""

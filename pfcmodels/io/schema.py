@@ -144,7 +144,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance"),
     "derived": (
         Derived,
-        "rules intervals errors covariance training_error score spreads score_spreads "
+        "rules intervals errors covariance training_error score spreads score_spreads explained "
         "importance activity misfit",
     ),
 }

@@ -75,10 +75,25 @@ class Latent(Estimator):
         """
         fit, data = fitted.fit.reduction, fitted.data
         scale = fitted.spreads[:, None] if self.standardize else 1.0
-        cross = weighted_cross(fitted.scores, centred(data.targets, data.weights), data.weights)
-        explained = np.square(cross).sum(axis=1) * reciprocal(fitted.score_spreads**2)
+        explained = _variance_along(fitted, centred(data.targets, data.weights))
         weights = orthonormalise(fit.directions * scale)[0]
         return np.sqrt(data.p * np.square(weights) @ explained / (explained.sum() or 1.0))
+
+    def explained(self, fitted: Fitted) -> Array:
+        """Components × 2: the share of the variance of x, and of the targets, along each."""
+        data, x = fitted.data, centred_matrix(fitted.data)
+        x = x * reciprocal(fitted.spreads) if self.standardize else x
+        shares = [
+            _variance_along(fitted, own) / (data.frequencies @ np.square(own).sum(axis=1) / data.n)
+            for own in (x, centred(data.targets, data.weights))
+        ]
+        return np.transpose(shares)
+
+
+def _variance_along(fitted: Fitted, values: Array) -> Array:
+    """The total variance of centred columns that each of the uncorrelated scores explains."""
+    cross = weighted_cross(fitted.scores, values, fitted.data.weights)
+    return np.square(cross).sum(axis=1) * reciprocal(fitted.score_spreads**2)
 
 
 class PLS(Latent, Regression):
