@@ -10,7 +10,7 @@ from ..fitting.estimator import Fitted
 from ..numerics.blocks import dense, gather, take_rows
 from ..numerics.record import Array
 from ..prediction.predictor import Predictor
-from .canvas import MUTED, new_panels, plain_text
+from .canvas import MARKERS, MUTED, legend, new_panels, plain_text
 
 _INTERVALS = 20
 _MOST_ROWS = 1000
@@ -82,7 +82,7 @@ def draw_effects(
         panel.axhline(0, color=MUTED, linewidth=0.6)
         has_few = len(values) <= _MOST_TICKS
         for k in shown:
-            style = {"marker": "os^Dv"[k % 5], "linestyle": ":"} if has_few else {}
+            style = {"marker": MARKERS[k % len(MARKERS)], "linestyle": ":"} if has_few else {}
             label = plain_text(classes[k]) if classes else None
             panel.plot(values, heights[:, k], label=label, **style)
         if has_few:
@@ -103,5 +103,5 @@ def draw_effects(
         if ax is None:
             figure.legend(*entries, title=title, loc="outside right upper", frameon=False)
         else:
-            panels[0].legend(*entries, title=title)
+            legend(panels[0], *entries, title=title)
     return figure

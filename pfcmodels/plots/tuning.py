@@ -7,7 +7,15 @@ import pandas as pd
 
 from ..numerics.record import Array
 from ..selection.curves import Tuning
-from .canvas import ACCENT, MUTED, new_axes, plain_text
+from .canvas import (
+    ACCENT,
+    MUTED,
+    is_small,
+    legend,
+    new_axes,
+    rows_that_fit,
+    short_names,
+)
 
 _AXIS_NAMES = {
     "ndir": "number of directions",
@@ -31,7 +39,7 @@ def draw_dimension(table: pd.DataFrame, ndir: int, ax: Any) -> Any:
         ylabel="excess over the least value",
     )
     ax.set_ylim(-1, 2 * ax.get_ylim()[1])
-    ax.legend()
+    legend(ax)
     return ax.figure
 
 
@@ -69,7 +77,7 @@ def draw_cv_curve(tuning: Tuning, loss: str, ax: Any) -> Any:
     if error.max() > 20 * error.min() > 0:
         ax.set_yscale("log")
     ax.set_ylabel(f"cross-validated {loss}")
-    ax.legend()
+    legend(ax)
     return ax.figure
 
 
@@ -79,22 +87,29 @@ def draw_error_bars(
     ax = new_axes(ax, 1.2 + 0.3 * len(labels))
     for k, (error, own) in enumerate(zip(errors, se, strict=True)):
         ax.errorbar(error, k, xerr=own, fmt="o", color=ACCENT if k == marked else "C0")
-    ax.set_yticks(range(len(labels)), map(plain_text, labels))
+    ax.set_yticks(range(len(labels)), short_names(ax, labels, 0.9))
     ax.set(xlabel=xlabel, ylim=(len(labels) - 0.5, -0.5))
     ax.grid(axis="x", alpha=0.3)
     return ax.figure
 
 
 def draw_selection(table: pd.DataFrame, ax: Any) -> Any:
-    best = table.head(12)
-    labels = [
-        f"{row.basis}, d = {row.ndir}, {row.structure} {row.target or row.loadings}"
-        + f", sparsity {row.sparsity}" * bool(row.sparsity)
-        + f", {row.method}"
+    best = table.head(12 if ax is None else min(12, rows_that_fit(new_axes(ax))))
+    parts = [
+        [
+            str(row.basis),
+            f"d = {row.ndir}",
+            f"{row.structure} {row.target or row.loadings}",
+            *[f"sparsity {row.sparsity}"] * bool(row.sparsity),
+            str(row.method),
+        ]
         if row.features == "linear"
-        else str(row.features)
+        else [str(row.features)]
         for row in best.itertuples()
     ]
+    # Where room is short, it goes to what tells the candidates apart.
+    shared = set(parts[0]).intersection(*parts) if ax is not None and is_small(ax) else set()
+    labels = [", ".join([part for part in own if part not in shared] or own) for own in parts]
     return draw_error_bars(
         labels, best["error"], best["se"], 0, "CV error ± 1 SE (chosen in red)", ax
     )
@@ -105,10 +120,15 @@ def draw_path(values: pd.DataFrame, chosen: float, ylabel: str, ax: Any) -> Any:
     order = np.argsort(-np.abs(values.to_numpy()[np.abs(grid - chosen).argmin()]), kind="stable")
     if len(order) > 6:
         ax.plot(grid, values.iloc[:, order[6:500]], color="0.8", linewidth=0.6)
-    for column in order[:6]:
-        ax.plot(grid, values.iloc[:, column], label=plain_text(values.columns[column]))
+    for column, name in zip(
+        order[:6], short_names(ax, values.columns[order[:6]], 0.3), strict=True
+    ):
+        ax.plot(grid, values.iloc[:, column], label=name)
     ax.axvline(chosen, color="k", linestyle=":", label="chosen")
     _parameter_axis(ax, values.index.name, grid)
     ax.set_ylabel(ylabel)
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    if is_small(ax) or ax.figure.get_layout_engine() is None:
+        legend(ax)  # Outside, it would lie on the next subplot or take most of the room.
+    else:
+        legend(ax, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax.figure
