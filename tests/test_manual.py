@@ -44,7 +44,13 @@ def test_notebooks(path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", [*ENTRY_POINTS, "pfcmodels.estimators", "pfcmodels.simulate.runner"]
+    "module",
+    [
+        *ENTRY_POINTS,
+        "pfcmodels.estimators",
+        "pfcmodels.simulate.runner",
+        "pfcmodels.results.validated",
+    ],
 )
 def test_docstring_examples(module):
     outcome = doctest.testmod(importlib.import_module(module))
@@ -54,6 +60,7 @@ def test_docstring_examples(module):
 def public_functions(df):
     fits = [own("y ~ .", df).fit() for own in (pm.pfc, pm.ols, pm.lasso, pm.pls, pm.lad, pm.gpfc)]
     others = [fits[0].bootstrap(2), fits[1].get_prediction(), pm.compare("y ~ .", df, "ols")]
+    others.append(fits[1].cross_validate())
     modules = [pm, pm.basis, pm.datasets, pm.simulate, estimators, r]
     found = [getattr(module, name) for module in modules for name in module.__all__]
     for cls in [*map(type, fits + others), *filter(inspect.isclass, found)]:

@@ -21,8 +21,8 @@ from ..fitting.pfc.threshold import Thresholded
 from ..fitting.preprocessed import preprocessed
 from ..numerics.checks import Unavailable, check_choice
 from ..numerics.threads import one_blas_thread
+from ..selection.measures import Predictions
 from ..selection.validation import Fold
-from .measures import Predictions
 from .rivals import Rival, default_label, is_estimator
 
 Method = Callable[[Fold], Predictions | Unavailable]

@@ -14,9 +14,10 @@ from ..models.pfc import PFCModel
 from ..models.plans import CVRule, read_plan
 from ..numerics.checks import Unavailable
 from ..numerics.threads import run_tasks
+from ..results.held_out import require_two_classes
 from ..selection.folds import DEFAULT_FOLDS, Folds
+from ..selection.measures import Predictions, pooled_rows
 from ..selection.validation import CrossValidation
-from .measures import Predictions
 from .methods import Method, read_methods
 from .table import Comparison
 
@@ -87,20 +88,13 @@ def compare(
     rows = model.data.require_in_memory("compare()")
     outer = CrossValidation(rows, read_plan(model, cv, rule, seed, 1), is_outer=True)
     folds = outer.folds
-    for train, test in folds if model.schema.classes else ():
-        if not np.ptp(rows.y[train]):
-            rare = model.endog[test[rows.y[test] != rows.y[train[0]]][0]]
-            raise ValueError(
-                f"All rows of the class {rare!r} fall in one fold, which leaves one class to train "
-                "on. Cross-validation needs that class in at least two rows, or groups."
-            )
+    require_two_classes(outer, model.endog)
     outcomes = run_tasks(
         partial(_fold, outer, list(chosen.values())), range(len(folds)), n_jobs, "folds"
     )
 
-    tested, losses, reasons, measures = np.concatenate(folds.tests), {}, {}, {}
-    # A row that is held out repeatedly is still one observation.
-    y, shares = rows.y[tested], rows.frequencies[tested] / np.bincount(tested)[tested]
+    (tested, shares), losses, reasons, measures = pooled_rows(outer), {}, {}, {}
+    y = rows.y[tested]
     for name, pieces in zip(chosen, zip(*outcomes, strict=True), strict=True):
         if failures := [own for own in pieces if isinstance(own, Unavailable)]:
             reasons[name] = failures[0].named(model.schema.names)

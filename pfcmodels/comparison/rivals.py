@@ -12,8 +12,8 @@ from ..data.dataset import FeatureMap, features
 from ..design import Schema
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array, Matrix
+from ..selection.measures import Predictions
 from ..selection.validation import Fold
-from .measures import Predictions
 
 _RESERVED = re.compile(r'[\[\]{}<>":,]')
 """XGBoost and LightGBM refuse these in the name of a column."""

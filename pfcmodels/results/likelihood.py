@@ -18,7 +18,7 @@ from ..plots.tuning import draw_dimension
 from ..prediction.reductions import LikelihoodFit
 from .bootstrap import BootstrapResults
 from .summary import Summary
-from .wald import WaldResults
+from .validated import ValidatedResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ _SHOWN_BETAS = 5
 """More columns would not fit the summary's width."""
 
 
-class LikelihoodResults(WaldResults):
+class LikelihoodResults(ValidatedResults):
     @property
     def _reduction(self) -> LikelihoodFit:
         return cast(LikelihoodFit, self._fit.reduction)

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.linear.base import PathFit
+from ..fitting.linear.pls import Latent
 from ..numerics.covariance import maximum
 from ..plots.canvas import plot
+from ..plots.scores import draw_explained
 from ..plots.tuning import draw_path
 from ..prediction.rules import LinearRule
 from .summary import Summary, listed
-from .wald import WaldResults
+from .validated import ValidatedResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _SHOWN_CLASSES = 6
 
 
-class LinearResults(WaldResults):
+class LinearResults(ValidatedResults):
     def _add_slopes(self, summary: Summary) -> None:
         if self.classes is None:
             self._add_coefficients(summary, "Coefficients", with_importance=True)
@@ -113,6 +115,10 @@ class PathResults(LinearResults):
         fit, standardised = self._reduction, self.path[self._schema.names] * self._spreads()[0]
         return draw_path(standardised, fit.grid[fit.chosen], "slope per standard deviation", ax)
 
+    @property
+    def _is_regularised(self) -> bool:
+        return True
+
     def _summarise(self, summary: Summary, first: dict[str, Any], last: dict[str, Any]) -> None:
         how = {"Chosen by": f"CV ({self._fit.tuning.rule})" if self._fit.tuning else "given"}
         self._add_header(summary, first | how | self._fit.estimator.facts() | last, {})
@@ -147,6 +153,30 @@ class PLSResults(PathResults, tag="results.pls"):
     def ncomp(self) -> int:
         """The number of components that was given or chosen."""
         return self.ndir
+
+    @property
+    def explained_variance(self) -> pd.DataFrame:
+        """Each component's share of the training variance of the `predictors` and the `response`.
+
+        The predictors are as they were fitted: prepared, and standardized if that was asked for.
+        With covariates, the shares are of what those leave.
+        """
+        if self._derived.explained is None:
+            self._derived.explained = cast(Latent, self._fit.estimator).explained(self._checked())
+        columns = ["predictors", "response"]
+        return pd.DataFrame(self._derived.explained, self._axes, columns, copy=True)
+
+    @plot
+    def plot_explained_variance(self, ax: "Axes | None" = None) -> "Figure":
+        """`explained_variance` for each component, and its running total."""
+        return draw_explained(self.explained_variance, self._schema.response, ax)
+
+    def _importance_scale(self) -> tuple[str, float | None]:
+        return "VIP", 1.0
+
+    def _learn_from_rows(self) -> None:
+        super()._learn_from_rows()
+        _ = self.explained_variance
 
     def _describe(self, summary: Summary) -> None:
         self._summarise(summary, {"Components": self.ncomp}, {})

@@ -129,6 +129,10 @@ class PFCResults(PFCInference, tag="results.pfc"):
         path = pd.DataFrame(values, pd.Index(grid, name="threshold"), self._schema.names[shown])
         return draw_path(path, self.threshold or 0.0, "loading", ax)
 
+    @property
+    def _is_regularised(self) -> bool:
+        return self._reduction.nparams is None
+
     def _activity(self) -> Array:
         if self._derived.activity is None:
             self._derived.activity = self.settings.activity(self._checked().data, self._reduction)

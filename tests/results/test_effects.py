@@ -44,7 +44,7 @@ def test_a_nonlinear_fit_shows_its_curve_and_says_what_it_is(rows):
     res = pm.pfc("y ~ .", rows, features="kernel").fit(cv=3)
     values, heights = curves(res.plot_effects(top=2))["a"]
     assert_allclose(heights, values**2 - np.mean(rows.a**2), atol=0.15)
-    assert res.plot_summary().axes[0].get_xlabel() == "nonlinear reduction (dir1)"
+    assert res.plot_summary().axes[0].get_xlabel() == "nonlinear reduction (dir1), held out"
     assert "gradients" in res.plot_loadings().axes[0].get_xlabel()
 
 

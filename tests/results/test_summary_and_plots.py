@@ -76,7 +76,8 @@ def test_every_plot_draws_on_the_given_axes(name, df):
             continue
         assert ax.has_data()
         drawn.add(plot.removeprefix("plot_"))
-    expected = {"summary", "loadings", "diagnostics"}
+    expected = {"summary", "loadings", "diagnostics", "coefficients", "importance"}
+    expected |= {"scores"} if res.ndir > 1 else set()
     expected |= {"cv", "path"} if name in ("threshold", "ridge", "lasso", "pls") else set()
     expected |= {"cv"} if name in ("auto", "shrunk", "factor") else set()
     expected |= (

@@ -1,0 +1,181 @@
+"""Plots of any fit's rows and predictors."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..fitting.held_out_scores import held_out_scores
+from ..fitting.nonlinear.reduction import NonlinearFit
+from ..numerics.checks import Unavailable, check_choice, check_count, check_flag
+from ..numerics.record import Array
+from ..plots.canvas import MOST_POINTS, plain_text, plot
+from ..plots.predictors import Kind, Layout, choose_layout, draw_by_predictor
+from ..plots.scores import Scores, draw_scores, draw_summary
+from ..selection.validation import CrossValidation
+from .summary import listed
+from .wald import WaldResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SHOWN_DIRECTIONS = 3
+"""More curves, or bars to a predictor, cannot be told apart."""
+
+
+class PlottedResults(WaldResults):
+    @plot
+    def plot_summary(
+        self, ax: "Axes | Sequence[Axes] | None" = None, *, held_out: bool | None = None
+    ) -> "Figure":
+        """The response against each of the first two directions, or the classes in their plane.
+
+        Given one Axes, a numeric response is drawn against the first direction alone.
+        """
+        rows, scores = self._shown_scores(held_out)
+        if self.classes is not None:
+            first = None if ax is None else np.ravel(np.array(ax, object))[0]
+            return draw_scores(scores, [0, 1][: self.ndir], first)
+        covariates, inputs = self._fitted.data.covariates, scores.values
+        label = f"{self.method} prediction" if self._is_linear else "prediction"
+        if covariates is not None:
+            inputs, label = np.hstack([inputs, covariates[rows]]), f"{label} with covariates"
+        elif self.ndir > 1:
+            label += f" from {self.ndir} directions"
+        predicted = self.predictor().from_scores(inputs)[:, 0]
+        return draw_summary(scores, predicted, label, inputs.shape[1] == 1, ax)
+
+    @plot
+    def plot_scores(
+        self,
+        ax: "Axes | None" = None,
+        directions: tuple[int, int] = (1, 2),
+        *,
+        held_out: bool | None = None,
+    ) -> "Figure":
+        """The rows in the plane of two directions, coloured by the response."""
+        if self.ndir < 2:
+            raise ValueError(
+                f"plot_scores needs two directions, and this fit has {self.ndir}. Use plot_summary."
+            )
+        shown = [check_count("directions", own) - 1 for own in np.ravel(directions).tolist()]
+        if len(shown) != 2 or shown[0] == shown[1] or max(shown) >= self.ndir:
+            raise ValueError(
+                f"directions={directions!r} must be two different numbers from 1 to {self.ndir}."
+            )
+        return draw_scores(self._shown_scores(held_out)[1], shown, ax)
+
+    @plot
+    def plot_loadings(
+        self,
+        ax: "Axes | None" = None,
+        which: str = "directions",
+        *,
+        kind: Kind | None = None,
+        top: int | None = None,
+    ) -> "Figure":
+        """Each predictor's part in the first three directions."""
+        is_linear = self._is_linear
+        weight = "weight in the reduction" if is_linear else "main direction of the gradients"
+        labels = {
+            "directions": weight if is_linear else f"{weight}, in the predictors' units",
+            "standardized_directions": f"{weight}, standardized",
+            "gamma": "loading (Γ)",
+        }
+        check_choice("which", which, [own for own in labels if hasattr(type(self), own)])
+        layout, values = self._layout(kind, top), getattr(self, which).iloc[:, :_SHOWN_DIRECTIONS]
+        return draw_by_predictor(values, self.importance.to_numpy(), layout, labels[which], ax)
+
+    @plot
+    def plot_coefficients(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        standardized: bool | None = None,
+        kind: Kind | None = None,
+        top: int | None = None,
+    ) -> "Figure":
+        """The regression vector: the predictors' slopes in `params`."""
+        layout, slopes = self._layout(kind, top), pd.DataFrame(self.params)
+        slopes, of = slopes.iloc[1 : 1 + self._schema.width], self._schema.response
+        if self.classes is not None:
+            of = "each class's indicator"
+            if len(self.classes) == 2:  # The first mirrors the second.
+                slopes, of = slopes.iloc[:, 1:], f"{self._schema.response} = {self.classes[1]}"
+        label = f"{'slope' if self._is_linear else 'average slope'} of {plain_text(of)}"
+        spreads = self._spreads()[0]
+        if standardized is None:
+            standardized = not layout.is_curve and not np.isnan(spreads).any()
+        if check_flag("standardized", standardized):
+            if np.isnan(spreads).any():
+                raise Unavailable(
+                    "These results do not hold the predictors' spreads. Use standardized=False."
+                )
+            slopes, label = slopes * spreads[:, None], f"{label} per standard deviation"
+        if steps := self.model.preprocess:
+            label += f", after {listed(steps)}"
+        return draw_by_predictor(slopes, self.importance.to_numpy(), layout, label, ax)
+
+    @plot
+    def plot_importance(
+        self, ax: "Axes | None" = None, *, kind: Kind | None = None, top: int | None = None
+    ) -> "Figure":
+        """Each predictor's `importance`. For PLS that is VIP, with a line at 1."""
+        layout, values = self._layout(kind, top), self.importance
+        if not layout.is_curve:
+            values = values.sort_values(ascending=False, kind="stable")
+        label, usual = self._importance_scale()
+        return draw_by_predictor(values.to_frame(), values.to_numpy(), layout, label, ax, usual)
+
+    def _importance_scale(self) -> tuple[str, float | None]:
+        """What `importance` is called, and any value above which it is customarily large."""
+        return "importance", None
+
+    @property
+    def _is_linear(self) -> bool:
+        return not isinstance(self._fit.reduction, NonlinearFit)
+
+    @property
+    def _is_regularised(self) -> bool:
+        return False
+
+    def _require_directions(self) -> None:
+        if not self.ndir:
+            raise ValueError("A fit with ndir=0 has no reduction to plot. Fit with ndir=1.")
+
+    def _layout(self, kind: Kind | None, top: int | None) -> Layout:
+        """From estimates alone, so that the picture is the same after `remove_data`."""
+        self._require_directions()
+        fit, spreads = self._fit.reduction, self._spreads()[0]
+        profiles = (fit.mean, np.broadcast_to(spreads, fit.mean.shape), fit.directions[:, 0])
+        return choose_layout(self._schema.names, [own[fit.varies] for own in profiles], kind, top)
+
+    @cached_property
+    def _held_out_scores(self) -> tuple[Array, Array]:
+        fitted, data = self._checked(), self.model.data.require_in_memory("held_out=True")
+        # `within` keeps the fit's own folds, unless they are too many to refit for a picture.
+        cv = CrossValidation(data, self._plan.within(np.arange(len(data.y))))
+        with self.model.naming():
+            return held_out_scores(self._request, fitted, cv)
+
+    def _shown_scores(self, held_out: bool | None) -> tuple[Array, Scores]:
+        """The positions of the rows to draw, and their scores."""
+        self._require_directions()
+        data, found = self._fitted.data, None
+        if self._is_regularised if held_out is None else check_flag("held_out", held_out):
+            try:
+                found = self._held_out_scores
+            except Unavailable:
+                if held_out:
+                    raise
+        rows, values = found or (np.arange(len(data.y)), self._fitted.scores)
+        if len(rows) > MOST_POINTS:
+            kept = data.responses(rows).spaced_rows(MOST_POINTS)
+            rows, values = rows[kept], values[kept]
+        name = "reduction" if self._is_linear else "nonlinear reduction"
+        note = ", held out" if found else ", training rows" * self._is_regularised
+        labels = [f"{name} ({axis}){note}" for axis in self._axes]
+        return rows, Scores(values, data.y[rows], data.response, labels)
