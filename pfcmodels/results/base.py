@@ -22,7 +22,7 @@ from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..plots.canvas import plot
 from ..plots.effects import draw_effects, effect_of
-from ..plots.reduction import draw_diagnostics, draw_loadings, draw_summary
+from ..plots.reduction import draw_diagnostics
 from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit, Reduction
@@ -264,24 +264,6 @@ class Results(Saveable, StatsmodelsResults):
             summary.notes.append(f"Constant, so left out of the fit: {listed(self.constant)}.")
         summary.extra_txt = "\n".join(summary.notes) or None
         return summary
-
-    @plot
-    def plot_summary(self, ax: "Axes | None" = None) -> "Figure":
-        """The response against the first direction, or the classes in the first two."""
-        return draw_summary(self._fitted, self._values(), self._axes, ax)
-
-    @plot
-    def plot_loadings(self, ax: "Axes | None" = None, which: str = "directions") -> "Figure":
-        """Bars or a curve of `which`: "directions", "standardized_directions" or "gamma"."""
-        is_linear = not isinstance(self._fit.reduction, NonlinearFit)
-        weight = "weight in the reduction" if is_linear else "main direction of the gradients"
-        labels = {
-            "directions": weight if is_linear else f"{weight}, in the predictors' units",
-            "standardized_directions": f"{weight}, standardized",
-            "gamma": "loading (Γ)",
-        }
-        check_choice("which", which, [own for own in labels if hasattr(type(self), own)])
-        return draw_loadings(getattr(self, which), labels[which], ax)
 
     def plot_effects(
         self,
