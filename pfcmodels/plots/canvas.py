@@ -125,8 +125,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PARAMETERS = {
     "ax": """matplotlib Axes, optional
     Where to draw. The default is a new figure.""",
-    "which": """{"directions", "standardized_directions", "gamma"}
-    The estimates to draw.""",
+    "which": """{"directions", "standardized_directions", "gamma"}, optional
+    The estimates to draw. The default is "directions"; but bars for the most important of many
+    predictors are standardized, so that their lengths do not depend on units.""",
     "directions": """pair of int
     Those to draw across and up, numbered from 1.""",
     "held_out": """bool, optional

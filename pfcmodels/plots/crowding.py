@@ -45,6 +45,11 @@ class Spacer(Artist):
         for axis, length in ((ax.xaxis, ax.bbox.width), (ax.yaxis, ax.bbox.height)):
             _space_ticks(axis, _GAPS[axis.axis_name] * point, renderer)
             self._wrap(axis.label, length, renderer)
+        if (power := ax.xaxis.get_offset_text()).get_text():
+            # A factor such as 1e−10 is printed at the right, on the line of the axis label.
+            needed = ax.xaxis.label.get_window_extent(renderer).width
+            if needed + 2 * power.get_window_extent(renderer).width > ax.bbox.width:
+                ax.xaxis.labelpad = max(ax.xaxis.labelpad, power.get_fontsize() + _REACHES[0])
         legend = ax.get_legend()
         for text in legend.get_texts() if legend and not legend.get_in_layout() else ():
             self._wrap(text, ax.bbox.width - _KEY * text.get_fontsize() * point, renderer)
@@ -60,7 +65,11 @@ class Spacer(Artist):
         if (needed := max(label.get_window_extent(renderer).size)) > length:
             # More than three lines would take the room from the plot itself.
             width = max(int(len(whole) * length / needed), len(whole) // 3 + 4)
-            label.set_text(textwrap.fill(whole, width, break_long_words=False))
+            fills = [
+                textwrap.fill(whole, own, break_long_words=False) for own in range(1, width + 1)
+            ]
+            # The narrowest of those with the fewest lines is the most even.
+            label.set_text(min(fills, key=lambda own: own.count("\n")))
         self._wrapped[label] = whole, label.get_text()
 
     def _place(self, ax: Any, point: float, renderer: Any) -> None:
@@ -94,14 +103,7 @@ def spacer(ax: Any) -> Spacer:
 
 def _space_ticks(axis: Any, gap: float, renderer: Any) -> None:
     """Names shrink first, since none can be guessed from the others. Then labels are thinned."""
-    axis.get_majorticklabels()  # Brings their text and places up to date.
-    ticks, (low, high) = axis.get_major_ticks(), sorted(axis.get_view_interval())
-    if not ticks or not ticks[0].label1.get_visible():
-        return
-    for tick in ticks:
-        tick.label1.set_visible(True)
-    slack = 1e-9 * (high - low)
-    labels = [own.label1 for own in ticks if low - slack <= own.get_loc() <= high + slack]
+    labels = _in_view(axis, False)
 
     def collide(shown: list[Text]) -> bool:
         boxes = [own.get_window_extent(renderer).padded(gap) for own in shown if own.get_text()]
@@ -116,3 +118,23 @@ def _space_ticks(axis: Any, gap: float, renderer: Any) -> None:
         step += 1
     for k, label in enumerate(labels):
         label.set_visible(k % step == 0)
+    # A short log axis labels its minor ticks too.
+    shown = labels[::step]
+    for label in _in_view(axis, True):
+        if any(collide([label, own]) for own in shown):
+            label.set_visible(False)
+        else:
+            shown.append(label)
+
+
+def _in_view(axis: Any, minor: bool) -> list[Text]:
+    """The tick labels, all visible again, unless the caller has turned them off."""
+    axis.get_ticklabels(minor)  # Brings their text and places up to date.
+    ticks = axis.get_minor_ticks() if minor else axis.get_major_ticks()
+    if not any(tick.label1.get_visible() for tick in ticks):
+        return []
+    for tick in ticks:
+        tick.label1.set_visible(True)
+    low, high = sorted(axis.get_view_interval())
+    slack = 1e-9 * (high - low)  # A tick at the very end may be beyond it by rounding.
+    return [own.label1 for own in ticks if low - slack <= own.get_loc() <= high + slack]

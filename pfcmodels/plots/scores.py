@@ -7,7 +7,17 @@ import pandas as pd
 
 from ..data.responses import Response
 from ..numerics.record import Array
-from .canvas import ACCENT, MARKERS, legend, name_rows, new_axes, new_panels, plain_text, points
+from .canvas import (
+    ACCENT,
+    MARKERS,
+    MUTED,
+    legend,
+    name_rows,
+    new_axes,
+    new_panels,
+    plain_text,
+    points,
+)
 
 
 class Scores(NamedTuple):
@@ -74,8 +84,9 @@ def draw_explained(shares: pd.DataFrame, response: str, ax: Any) -> Any:
         label = f"{plain_text(name)}: {own.sum():.1%} in all"
         ax.bar(places + 0.4 * k - 0.2, 100 * own, 0.4, color=f"C{k}", label=label)
         ax.plot(places, 100 * own.cumsum(), color=f"C{k}", marker=".", linewidth=1)
+    ax.plot([], [], color=MUTED, marker=".", linewidth=1, label="cumulative")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set(xlabel="component", ylabel="variance explained (%), each and cumulative")
+    ax.set(xlabel="component", ylabel="variance explained (%)")
     ax.set(xlim=(0.5, len(shares) + 0.5), ylim=(0, 104))
     legend(ax)
     return ax.figure

@@ -72,7 +72,7 @@ class PlottedResults(WaldResults):
     def plot_loadings(
         self,
         ax: "Axes | None" = None,
-        which: str = "directions",
+        which: str | None = None,
         *,
         kind: Kind | None = None,
         top: int | None = None,
@@ -85,8 +85,13 @@ class PlottedResults(WaldResults):
             "standardized_directions": f"{weight}, standardized",
             "gamma": "loading (Γ)",
         }
+        layout = self._layout(kind, top)
+        if which is None:
+            is_ranked = not layout.is_curve and layout.top < self._schema.width
+            is_known = not np.isnan(np.concatenate(self._spreads())).any()
+            which = "standardized_directions" if is_ranked and is_known else "directions"
         check_choice("which", which, [own for own in labels if hasattr(type(self), own)])
-        layout, values = self._layout(kind, top), getattr(self, which).iloc[:, :_SHOWN_DIRECTIONS]
+        values = getattr(self, which).iloc[:, :_SHOWN_DIRECTIONS]
         return draw_by_predictor(values, self.importance.to_numpy(), layout, labels[which], ax)
 
     @plot

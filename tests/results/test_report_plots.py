@@ -63,7 +63,7 @@ def test_unordered_columns_get_bars_of_the_most_important(names):
     leading = res.importance.nlargest(20).index
     ax = res.plot_loadings().axes[0]
     assert tick_names(ax) == list(leading)
-    close([bar.get_width() for bar in ax.patches], res.directions.loc[leading, "dir1"])
+    close([bar.get_width() for bar in ax.patches], res.standardized_directions.dir1[leading])
     assert ax.get_ylabel() == "the 20 most important of 60"
     assert tick_names(res.plot_importance(top=3).axes[0]) == list(leading[:3])
     close(res.plot_importance(kind="curve").axes[0].lines[0].get_ydata(), res.importance)
@@ -162,7 +162,7 @@ def test_no_labels_overprint_in_small_subplots(layout):
     figure.set_size_inches(6, 4.5)
     figure.canvas.draw()
     for ax in axes.flat:
-        texts = [*ax.texts, ax.xaxis.label, ax.yaxis.label]
+        texts = [*ax.texts, ax.xaxis.label, ax.yaxis.label, ax.xaxis.get_offset_text()]
         for axis in (ax.xaxis, ax.yaxis):
             low, high = sorted(axis.get_view_interval())
             ticks = [own.label1 for own in axis.get_major_ticks() if low <= own.get_loc() <= high]
