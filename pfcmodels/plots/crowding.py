@@ -110,7 +110,7 @@ def _space_ticks(axis: Any, gap: float, renderer: Any) -> None:
         return any(a.fully_overlaps(b) for a, b in pairwise(boxes))
 
     if isinstance(axis.get_major_locator(), FixedLocator):
-        while collide(labels) and (size := labels[0].get_fontsize()) > _SMALLEST_FONT:
+        while collide(labels) and (size := float(labels[0].get_fontsize())) > _SMALLEST_FONT:
             for label in labels:
                 label.set_fontsize(max(size - 1, _SMALLEST_FONT))
     step = 1
