@@ -89,6 +89,7 @@ def legend(ax: Any, *entries: Any, **options: Any) -> None:
     if is_small(ax):
         fonts = {"fontsize": "x-small", "title_fontsize": "x-small"}
         options = fonts | {"handlelength": 1.2, "labelspacing": 0.25, "borderpad": 0.3} | options
+        options["framealpha"] = 0.5  # There may be no corner free of points.
     # One that lies inside and is too wide must not make a layout engine shrink the Axes.
     ax.legend(*entries, **options).set_in_layout("bbox_to_anchor" in options)
 

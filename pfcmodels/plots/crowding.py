@@ -36,8 +36,12 @@ class Spacer(Artist):
         """Annotations that may move around their points, the most important first."""
         self._wrapped: dict[Any, tuple[str, str]] = {}
 
-    def get_tightbbox(self, renderer: Any = None) -> None:
+    def get_tightbbox(self, renderer: Any = None) -> Bbox | None:
+        """The room for the labels as they now are. The Axes measured them before they wrapped."""
+        ax: Any = self.axes
         self.draw(renderer)
+        boxes = [own.get_tightbbox(renderer, for_layout_only=True) for own in (ax.xaxis, ax.yaxis)]
+        return Bbox.union([ax.bbox, *filter(None, boxes)]) if ax.axison else None
 
     def draw(self, renderer: Any) -> None:
         ax: Any = self.axes

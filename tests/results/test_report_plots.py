@@ -174,6 +174,15 @@ def test_no_labels_overprint_in_small_subplots(layout):
     assert sum(own.get_visible() for own in axes[0, 1].texts) == 5
 
 
+def test_a_tight_layout_leaves_room_for_wrapped_labels(df):
+    figure, ax = plt.subplots(figsize=(2.5, 2.5))
+    pm.pls("y ~ .", df, ncomp=1).fit().plot_summary(ax, held_out=False)
+    figure.tight_layout()
+    figure.canvas.draw()
+    assert "\n" in ax.get_xlabel()
+    assert ax.xaxis.label.get_window_extent().y0 >= 0
+
+
 def test_names_stay_text(df):
     odd = df.rename(columns={"x1": r"$\x{$", "y": r"$\y{$"}).set_axis([r"$\z{$"] * 80)
     res = pm.PLSModel(odd.iloc[:, -1], odd.iloc[:, :-1], ncomp=2).fit()
