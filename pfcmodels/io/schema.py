@@ -159,7 +159,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "domain.watch": (Watch, "columns centre white on_scores rejects_blank"),
     "derived": (
         Derived,
-        "rules intervals errors covariance training_error score spreads score_spreads "
+        "rules intervals errors covariance training_error score spreads score_spreads explained "
         "importance activity misfit gap_variance domain watch",
     ),
 }
