@@ -7,6 +7,7 @@ from .tables import publish
 
 NAMES = (
     "peers",
+    "grid",
     "interfaces",
     "cluster",
     "study",

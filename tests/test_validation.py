@@ -1,6 +1,6 @@
 import pytest
 
-from pfcmodels.fitting.linear.penalised import Ridge
+from pfcmodels.fitting.linear.ridge import Ridge
 from pfcmodels.fitting.pfc import isotropic as pfc
 from validation import __main__ as suite
 from validation.session import Live, peer

@@ -8,11 +8,12 @@ from typing import Any
 from ..data.dataset import FeatureMap
 from ..design import Schema
 from ..fitting.estimator import Estimator, refit_and_predict
+from ..fitting.linear.lasso import Lasso
 from ..fitting.linear.lda import LDA
 from ..fitting.linear.ols import OLS
-from ..fitting.linear.penalised import Lasso, Ridge
 from ..fitting.linear.pls import PLS
 from ..fitting.linear.plsda import PLSDA
+from ..fitting.linear.ridge import Ridge
 from ..fitting.nonlinear.estimator import automatic
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.bayes import Bayes

@@ -18,10 +18,11 @@ from ..fitting.families.glm import Families
 from ..fitting.families.ising import Ising
 from ..fitting.groups import CORE, LAD, GroupFit
 from ..fitting.linear.base import PathFit
+from ..fitting.linear.lasso import Lasso
 from ..fitting.linear.ols import OLS
-from ..fitting.linear.penalised import Lasso, Ridge
 from ..fitting.linear.pls import PLS
 from ..fitting.linear.plsda import PLSDA
+from ..fitting.linear.ridge import Ridge
 from ..fitting.nonlinear.coordinates import Columns, Principal
 from ..fitting.nonlinear.estimator import Nonlinear
 from ..fitting.nonlinear.kernel import Kernel, Surface

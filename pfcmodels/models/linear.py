@@ -6,10 +6,12 @@ import numpy as np
 
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
+from ..fitting.linear.lasso import Lasso
 from ..fitting.linear.ols import OLS
-from ..fitting.linear.penalised import Lasso, Penalised, Ridge
+from ..fitting.linear.penalised import Penalised
 from ..fitting.linear.pls import PLS
 from ..fitting.linear.plsda import PLSDA
+from ..fitting.linear.ridge import Ridge
 from ..numerics.checks import check_count, check_flag, check_number
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
 from ..selection.folds import Plan

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pfcmodels as pm
 from pfcmodels.estimators import PFCClassifier
-from pfcmodels.fitting.linear.penalised import Ridge
+from pfcmodels.fitting.linear.ridge import Ridge
 from pfcmodels.numerics import threads
 from tests.helpers import FITS, arrays, close, frame
 

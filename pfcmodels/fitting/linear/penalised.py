@@ -1,4 +1,4 @@
-"""Ridge and LASSO. One path function serves a fit and its cross-validation."""
+"""What ridge and LASSO share. One path function serves a fit and its cross-validation."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.checks import Unavailable
 from ...numerics.record import Array
-from ...numerics.spectrum import Spectrum
 from ...numerics.threads import cores_for_folds
 from ...selection.curves import Tuning
 from ...selection.training_sets import Training, whole_training
 from ...selection.validation import CrossValidation
 from .base import PathFit, Regression
 
-_GRID_SIZE = 100
+GRID_SIZE = 100
 """As in glmnet."""
 
 
@@ -61,44 +59,6 @@ class Penalised(Regression):
             return cv.loss(predicted[:, :, None] + own.mean_f, own.test)
 
         return cv.curve("penalty", grid, cv.map_compact(losses, cv.data.targets, whole=False))
-
-
-class Ridge(Penalised):
-    title = "Ridge Regression"
-
-    def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        spectrum = Spectrum(training.x * scale, training.f, penalties.min())
-        shrunk = spectrum.coordinates / (spectrum.values[:, None] + penalties)
-        return scale[:, None] * spectrum.lift(shrunk)
-
-    def grid(self, whole: Training, scale: Array) -> Array:
-        """From a penalty that leaves almost nothing, to a thousandth of the mean eigenvalue."""
-        trace = whole.variances @ scale**2
-        return np.geomspace(
-            1e3 * trace, 1e-3 * trace / min(whole.n, np.count_nonzero(scale)), _GRID_SIZE
-        )
-
-
-class Lasso(Penalised):
-    title = "LASSO Regression"
-
-    def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        from ...numerics.homotopy import lasso_path as follow
-
-        z = np.multiply(training.x.T, scale[:, None], order="C")
-        path = np.zeros((len(penalties), len(z)))
-        if not follow(z, np.ascontiguousarray(training.f[:, 0]), penalties, path):
-            raise Unavailable(
-                f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
-                "predictors this collinear. Pass larger penalties."
-            )
-        path *= scale
-        return path.T
-
-    def grid(self, whole: Training, scale: Array) -> Array:
-        """glmnet's grid: from the least penalty that leaves no predictor."""
-        top = np.abs(whole.f[:, 0] @ whole.x * scale).max() * (1 + 1e-12) or 1.0
-        return top * np.geomspace(1, 1e-2 if whole.n < len(scale) else 1e-4, _GRID_SIZE)
 
 
 def _extended(tuning: Tuning) -> Array | None:
