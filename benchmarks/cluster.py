@@ -49,6 +49,12 @@ def tables():
             "unstructured fit and `params`": lambda: (
                 pm.pfc("y ~ .", frame, structure="unstructured").fit().params
             ),
+            "default fit and `params`": lambda: pm.pfc("y ~ .", frame).fit().params,
+            "shrunk fit, its CV and `params`": lambda: (
+                pm.pfc("y ~ .", frame, structure="shrunk").fit().params
+            ),
+            "ridge, its CV and `params`": lambda: pm.ridge("y ~ .", frame).fit().params,
+            "LASSO, its CV and `params`": lambda: pm.lasso("y ~ .", frame).fit().params,
         }
         work["isotropic fit"]()
         # Until the scheduler has let go of a result, it answers the same graph at once.
@@ -63,7 +69,5 @@ def tables():
     title = f"{size / 1e9:.1f} GB, {size / (WORKERS * WORKER_BYTES):.1f} times the workers' memory"
     yield (
         "cluster",
-        pd.DataFrame(
-            {title: times.index, "seconds": times, "ratio (≤ 1.5)": times / times.iloc[0]}
-        ),
+        pd.DataFrame({title: times.index, "seconds": times, "ratio": times / times.iloc[0]}),
     )

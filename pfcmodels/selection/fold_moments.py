@@ -1,34 +1,86 @@
-"""Each fold's training moments, from one pass over the predictors."""
+"""Each fold's moments, from one pass over the predictors."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.blocks import over_parts, take_rows
+from ..numerics.blocks import gather, over_parts, take_rows
+from ..numerics.merging import Mergeable
 from ..numerics.moments import Detail, Moments, merge, part_moments
 from ..numerics.record import Array, Matrix
 from .folds import Folds
 
 
-def fold_moments(data: Data, folds: Folds, detail: Detail, whole: bool = False) -> list[Moments]:
-    """With `whole`, those of all the rows come first."""
-    masks = folds.test if folds.is_partition else folds.train
-    if whole and not folds.is_partition:
-        masks = np.hstack([np.ones((len(masks), 1), bool), masks])
-    parts = over_parts(data.x, partial(_masked, detail=detail), data.f, data.weights, masks)
-    merged = [merge([m for m in fold if m is not None]) for fold in zip(*parts, strict=True)]
-    if not folds.is_partition:
-        return merged
-    first = [merge(merged)] if whole else []
-    return first + [merge(merged[:k] + merged[k + 1 :]) for k in range(len(folds))]
+class _Sums(NamedTuple):
+    sets: list[Moments | None]
+    rows: list[Array]
 
 
-def _masked(
-    x: Matrix, f: Array, weights: Array | None, masks: Array, detail: Detail
-) -> list[Moments | None]:
-    def of(rows: Array) -> Moments:
-        own = None if weights is None else weights[rows]
-        return part_moments(take_rows(x, rows), f[rows], own, detail)
+@dataclass(frozen=True)
+class _BySet(Mergeable):
+    """The moments of `count` sets of rows, and the rows that are wanted."""
 
-    return [of(rows) if len(rows) else None for rows in map(np.flatnonzero, masks.T)]
+    count: int
+    detail: Detail
+
+    def __call__(
+        self, x: Matrix, f: Array, weights: Array | None, members: Array, wanted: Array | None
+    ) -> _Sums:
+        """`members` has a mask for each set; or, for sets that share no row, each row's set."""
+
+        def of(k: int) -> Moments | None:
+            rows = np.flatnonzero(members == k if members.ndim == 1 else members[:, k])
+            if not len(rows):
+                return None
+            own = None if weights is None else weights[rows]
+            return part_moments(take_rows(x, rows), f[rows], own, self.detail)
+
+        rows = [] if wanted is None else [gather(x, np.flatnonzero(wanted))]
+        return _Sums(list(map(of, range(self.count))), rows)
+
+    def merged(self, results: Sequence[_Sums]) -> _Sums:
+        by_set = zip(*(own.sets for own in results), strict=True)
+        found = ([m for m in parts if m is not None] for parts in by_set)
+        rows = [block for own in results for block in own.rows]
+        return _Sums([merge(parts) if parts else None for parts in found], rows)
+
+
+@dataclass(frozen=True)
+class FoldMoments:
+    whole: Moments
+    tests: list[Moments]
+    trains: list[Moments] | None
+    """None if each training set is all the other folds."""
+    rows: Array
+    """The rows that were asked for."""
+
+    @classmethod
+    def of(
+        cls, data: Data, f: Array, folds: Folds, detail: Detail, rows: Array | None = None
+    ) -> "FoldMoments":
+        n, count = len(f), len(folds)
+        wanted = None if rows is None else np.isin(np.arange(n), rows, kind="table")
+        if folds.is_partition:
+            members = np.empty(n, np.min_scalar_type(count))
+            for k, test in enumerate(folds.tests):
+                members[test] = k
+        else:
+            members = np.hstack([folds.test, folds.train, np.ones((n, 1), bool)])
+        task = _BySet(count if folds.is_partition else members.shape[1], detail)
+        sums = task.merged(over_parts(data.x, task, f, data.weights, members, wanted))
+        sets = [m for m in sums.sets if m is not None]
+        gathered = np.vstack([np.empty((0, data.x.shape[1])), *sums.rows])
+        if folds.is_partition:
+            return cls(merge(sets), sets, None, gathered)
+        return cls(sets[-1], sets[:count], sets[count:-1], gathered)
+
+    def train(self, k: int) -> Moments:
+        return self.trains[k] if self.trains else merge(self.tests[:k] + self.tests[k + 1 :])
+
+
+def fold_moments(data: Data, folds: Folds, detail: Detail) -> list[Moments]:
+    """Those of each training set."""
+    return list(map(FoldMoments.of(data, data.f, folds, detail).train, range(len(folds))))

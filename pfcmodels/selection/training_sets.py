@@ -1,5 +1,6 @@
 """Training sets in a compact form that serves wide and tall data alike."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -19,10 +20,11 @@ from ..numerics.linalg import (
     weighted_mean,
     whitener,
 )
-from ..numerics.moments import Detail, moments
+from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array
-from .fold_moments import fold_moments
+from .fold_moments import FoldMoments
 from .folds import Folds, scored_rows
+from .remembered import last, remembered
 
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -44,6 +46,8 @@ class Training:
     """The training mean less the mean of all rows."""
     products: tuple[Array, Array] | None = None
     """Cov(x) and Cov(x, f), where they are at hand and accurate."""
+    test_moments: Moments | None = None
+    """For partitions, those of all the held-out rows; `test` then lists only the scored ones."""
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -74,6 +78,18 @@ class Training:
         """k × rows: p × k coefficients applied to the held-out rows less the training mean."""
         return (self.test_x @ coefficients - self.offset @ coefficients).T
 
+    def moment_losses(self, coefficients: Array) -> Array:
+        """The held-out mean squared error of each of p × k × q coefficients, from moments.
+
+        The sum of squares is ‖RB‖² − 2·tr(F′XB) + tr F′F about the held-out means, plus their miss.
+        """
+        m, flat = cast(Moments, self.test_moments), coefficients.reshape(len(coefficients), -1)
+        shape, mean = coefficients.shape[1:], self.data.moments().mean
+        squares = column_squares(m.spread @ flat).reshape(shape) + m.gram_f.diagonal()
+        squares -= 2 * np.einsum("qp,pkq->kq", m.cross, coefficients)
+        miss = ((m.mean - mean - self.offset) @ flat).reshape(shape) + self.mean_f - m.mean_f
+        return (squares.clip(0) / m.n + miss**2).sum(axis=1)
+
 
 def dense_matrix(data: Data) -> Array:
     n, p = data.x.shape
@@ -91,11 +107,14 @@ def centred_matrix(data: Data) -> Array:
     return x
 
 
-def trainings(data: Data, f: Array, folds: Folds | None) -> Iterator[Training]:
-    """All the rows first, then each fold's training set. `f` holds the columns to predict."""
+def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> Iterator[Training]:
+    """All the rows first, then each fold's training set. `f` holds the columns to predict.
+
+    Without `rows`, partitions send only the moments of the rows that are held out.
+    """
     is_tall = len(f) >= 2 * data.x.shape[1]
-    if is_tall and not data.in_memory:
-        yield from _from_moments(f, data, folds)
+    if uses_moments(data):
+        yield from _from_moments(f, data, folds, rows)
     elif is_tall and folds is not None and folds.is_partition and not data.steps:
         yield from _from_grams(f, data, folds)
     else:
@@ -119,21 +138,64 @@ def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     return _from_rows(x - training.moments().mean, f, data, train, test)
 
 
-def _from_moments(f: Array, data: Data, folds: Folds | None) -> Iterator[Training]:
-    """For partitions, of which only the held-out rows that are scored come to this process."""
-    sets = (
-        fold_moments(replace(data, f=f), folds, Detail.ROOT, True)
-        if folds
-        else [moments(data.x, f, data.weights, Detail.ROOT)]
+def uses_moments(data: Data) -> bool:
+    """Wider partitions are no larger than two of their p × p matrices, and are gathered."""
+    return not data.in_memory and len(data.y) >= 2 * data.x.shape[1]
+
+
+def scored(data: Data, folds: Folds) -> Array:
+    return remembered(data, "scored", folds, partial(scored_rows, data, folds))
+
+
+def partition_moments(data: Data, f: Array, folds: Folds, rows: bool) -> FoldMoments:
+    """One pass over the partitions, which also gives `data` its moments if f starts with its."""
+    p, r = data.x.shape[1], data.f.shape[1]
+    require_memory(
+        (2.0 * len(folds) + 4) * p * p,
+        f"Cross-validation from {len(folds):,} folds' {p:,} × {p:,} moments",
+        'Use fewer folds or predictors, or PFC with structure="diagonal".',
     )
-    scored = scored_rows(data, folds) if folds else _NO_ROWS
-    rows = gather(data.x, scored) - sets[0].mean if folds else np.empty((0, data.x.shape[1]))
-    for m, test in zip(sets, [_NO_ROWS, *(folds.tests if folds else [])], strict=False):
-        x, held = m.spread / np.sqrt(m.n), np.isin(scored, test)
-        scale = reciprocal(np.sqrt(m.variances))
-        columns = np.linalg.lstsq((x * scale).T, (m.cross * scale).T / m.n, rcond=1e-12)[0]
-        own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, scored[held], rows[held])
-        yield Training(partial(tuple, (x, columns)), *own, m.mean - sets[0].mean)
+
+    def read() -> tuple[int, FoldMoments]:
+        wanted = scored(data, folds) if rows else None
+        found = FoldMoments.of(data, f, folds, Detail.ROOT, wanted)
+        if np.array_equal(f[:, :r], data.f):
+            m = found.whole
+            own = replace(m, mean_f=m.mean_f[:r], cross=m.cross[:r], gram_f=m.gram_f[:r, :r])
+            data._known_moments.setdefault(Detail.ROOT, own)
+        return digest, found
+
+    digest = _digest(f)
+    return remembered(data, "moments", (digest, folds, rows), read)[1]
+
+
+def _digest(f: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(f).data)
+
+
+def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iterator[Training]:
+    """For partitions, of which at most the held-out rows that are scored come to this process."""
+    if folds:
+        found = partition_moments(data, f, folds, rows)
+        whole = found.whole
+    elif (known := last(data, "moments")) and known[0] == _digest(f):
+        whole = known[1].whole
+    else:
+        whole = moments(data.x, f, data.weights, Detail.ROOT)
+    centre = data.moments().mean
+
+    def training(m: Moments, test: Array, test_x: Array, held: Moments | None) -> Training:
+        x, cross = m.spread / np.sqrt(m.n), m.cross.T / m.n
+        gram, scale = x.T @ x, reciprocal(np.sqrt(m.variances))
+        accurate = _compact(gram, cross, ~m.varies)
+        columns = accurate or (x, np.linalg.lstsq((x * scale).T, cross * scale[:, None], 1e-12)[0])
+        own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, test, test_x, m.mean - centre)
+        return Training(lambda: columns, *own, (gram, cross) if accurate else None, held)
+
+    yield training(whole, _NO_ROWS, np.empty((0, len(centre))), None)
+    positions = scored(data, folds) if folds and rows else _NO_ROWS
+    for k, mask in enumerate(folds.test[positions].T if folds else ()):
+        yield training(found.train(k), positions[mask], found.rows[mask] - centre, found.tests[k])
 
 
 def whole_training(data: Data, f: Array) -> Training:

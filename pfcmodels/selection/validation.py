@@ -1,6 +1,7 @@
 """The one cross-validation. Shortcuts through Gram matrices and moments sit behind it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -10,14 +11,16 @@ import numpy as np
 
 from ..data.dataset import Data, features
 from ..numerics.blocks import project
+from ..numerics.checks import TooLargeError
 from ..numerics.linalg import regress, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import map_threads
 from ..prediction.reductions import PFCFit
 from ..prediction.rules import basis_predictor
 from .curves import Tuning
-from .folds import Folds, Plan, scored_rows
-from .training_sets import Training, trainings
+from .folds import Folds, Plan
+from .remembered import remembered
+from .training_sets import Training, partition_moments, scored, trainings, uses_moments
 
 T = TypeVar("T")
 
@@ -42,9 +45,15 @@ class CrossValidation:
 
     @cached_property
     def folds(self) -> Folds:
-        cv = self.plan.cv
-        folds = cv if isinstance(cv, Folds) else Folds.stratified(self.data, cv, self.plan.seed)
-        return folds if self.is_outer else folds.covering(self.data)
+        data, cv, seed = self.data, self.plan.cv, self.plan.seed
+
+        def deal() -> Folds:
+            folds = cv if isinstance(cv, Folds) else Folds.stratified(data, cv, seed)
+            return folds if self.is_outer else folds.covering(data)
+
+        return (
+            deal() if seed is None else remembered(data, "folds", (cv, seed, self.is_outer), deal)
+        )
 
     def of(self, data: Data) -> "CrossValidation":
         """The same folds, for the same rows with another basis or other features."""
@@ -77,10 +86,20 @@ class CrossValidation:
         folds, size = range(len(self.folds)), self.data.size
         return map_threads(lambda k: function(self.fold(k)), folds, self.plan.n_jobs, size)
 
-    def map_compact(self, function: Callable[[Training], T], f: Array, whole: bool) -> list[T]:
+    def map_compact(
+        self, function: Callable[[Training], T], f: Array, whole: bool, rows: bool = True
+    ) -> list[T]:
         """`function` of each compact training set; with `whole`, of all rows first."""
-        sets = islice(trainings(self.data, f, self.folds), not whole, None)
+        sets = islice(trainings(self.data, f, self.folds, rows), not whole, None)
         return map_threads(function, sets, self.plan.n_jobs, self.data.size)
+
+    def path_loss(self, training: Training, path: Array) -> Array:
+        """A fold's mean loss for each of p × k (× targets) slopes. It needs no `rows`."""
+        path = path.reshape(*path.shape[:2], -1)
+        if training.test_moments is not None:
+            return training.moment_losses(path)
+        predicted = training.held_out(path.reshape(len(path), -1)).reshape(*path.shape[1:], -1)
+        return self.loss(predicted.swapaxes(1, 2) + training.mean_f, training.test)
 
     def loss(self, predicted: Array, test: Array, whole: bool = False) -> Array:
         """Mean squared error (the Brier score, for classes) of … × rows × targets predictions.
@@ -106,7 +125,7 @@ class CrossValidation:
 
     @cached_property
     def scored(self) -> Array:
-        return scored_rows(self.data, self.folds)
+        return scored(self.data, self.folds)
 
     @cached_property
     def responses(self) -> Data:
@@ -138,3 +157,11 @@ class CrossValidation:
             return [project(x, mean, coefficients) for coefficients in maps]
 
         return [self.gather(pieces) for pieces in zip(*self.map(predict), strict=True)]
+
+
+def read_ahead(data: Data, f: Array, rows: bool) -> None:
+    """Make the first pass over partitions by the default folds, so that it is the only one."""
+    if uses_moments(data) and len(f) >= 4:
+        # A fit that is given other folds, or none, may still have room.
+        with suppress(TooLargeError):
+            partition_moments(data, f, CrossValidation(data, Plan()).folds, rows)

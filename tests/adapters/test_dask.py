@@ -1,6 +1,7 @@
 import os
 import pickle
 import signal
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.model_selection import ShuffleSplit
 
 import pfcmodels as pm
 from tests.helpers import FITS, arrays, close, frame
@@ -63,6 +65,31 @@ def test_any_partitioning_gives_the_in_memory_fit(client, table, tmp_path, name,
     )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cv": 4, "seed": 3}, {"cv": ShuffleSplit(3, train_size=0.6, random_state=0)}],
+    ids=["default", "other folds", "overlapping"],
+)
+@pytest.mark.parametrize("model", [pm.ridge, pm.lasso, partial(pm.pfc, structure="shrunk")])
+def test_tuned_fits_equal_those_in_memory(client, table, tmp_path, model, options):
+    ddf = parquet(table, [0, 1, *range(50, 600, 55)], tmp_path)
+    res, expected = (model(FORMULA, own, weights="w").fit(**options) for own in (ddf, table))
+    close(res.cv_curve, expected.cv_curve, 1e-9)
+    close(res.params, expected.params, 1e-9)
+    assert "x1" in res.summary().as_text()
+
+
+@pytest.mark.parametrize("model", [pm.RidgeModel, partial(pm.PFCModel, structure="shrunk")])
+def test_collinear_partitions_are_tuned_in_one_pass(model):
+    y, x = arrays(12_000)
+    x, reads = np.c_[x, x[:, 0] - x[:, 1]], []
+    lazy = da.from_array(x, (1000, -1)).map_blocks(lambda b: reads.append(1) or b, meta=x[:0])
+    with dask.config.set(scheduler="sync"):
+        params = model(y, lazy).fit().params
+    assert len(reads) == 12
+    close(params, model(y, x).fit().params, 1e-7)
+
+
 def test_a_large_offset_in_y_does_not_pass_for_a_basis_that_spans_it(client):
     df = frame().assign(y=lambda rows: rows.y + 1e13)
     fits = (
@@ -109,7 +136,7 @@ def test_arrays_and_frames_as_exog(client):
 @pytest.mark.parametrize(
     "work",
     [
-        lambda ddf: pm.lasso("y ~ .", ddf),
+        lambda ddf: pm.ols("y ~ .", ddf),
         lambda ddf: pm.lad("y ~ .", ddf),
         lambda ddf: pm.compare("y ~ .", ddf),
         lambda ddf: pm.pfc("y ~ center(x1)", ddf),

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...numerics.blocks import Partitioned
+from ...numerics.blocks import Partitioned, spans
+from ...numerics.merging import Mergeable
 from ...numerics.record import Array
 from ..rows import RowOptions, Sample
 from ..table import is_instance
 
 _SHUFFLE = re.compile("shuffle-partition|shuffle-transfer|hash-join-transfer")
 """The tasks that send rows to partitions in whatever order they arrive."""
+_MERGED_AT_ONCE = 8
+"""A worker holds this many results of a `Mergeable` while it merges them."""
 
 
 def is_dask(data: Any) -> bool:
@@ -90,19 +93,28 @@ class DaskRows(Partitioned):
             arguments.append(
                 (k, self.parts[k], rows, *(a if a is None else a[own] for a in per_row))
             )
-        return compute_each(lambda *own: function(read(*own[:3]), *own[3:]), arguments)
+        merged = function.merged if isinstance(function, Mergeable) else None
+        return compute_each(lambda *own: function(read(*own[:3]), *own[3:]), arguments, merged)
 
 
-def compute_each(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
-    """`function(*own)` for each of `arguments`, on the workers."""
+def compute_each(
+    function: Callable[..., Any],
+    arguments: Sequence[Sequence[Any]],
+    merged: Callable[[Sequence[Any]], Any] | None = None,
+) -> list[Any]:
+    """`function(*own)` for each of `arguments`, on the workers; in fewer results, if `merged`."""
     import dask
 
     task = dask.delayed(function, pure=False)
+    tasks = [task(*own) for own in arguments]
+    while merged and len(tasks) > _MERGED_AT_ONCE:
+        merge = dask.delayed(merged, pure=False)
+        tasks = [merge(tasks[own]) for own in spans(len(tasks), _MERGED_AT_ONCE)]
     with warnings.catch_warnings():
         # Each task carries its rows of the basis. Scattering them instead would not survive
         # the loss of a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return list(dask.compute(*(task(*own) for own in arguments)))
+        return list(dask.compute(*tasks))
 
 
 def row_blocks(array: Any) -> Any:

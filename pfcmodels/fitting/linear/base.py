@@ -18,17 +18,19 @@ from ..estimator import Estimator, Fit, Fitted
 
 class PathFit(Reduction):
     on_scores: Array
-    """The slopes of y on the scores."""
+    """The slopes of y on the scores; for several targets, a column for each."""
     path: Array
-    """p × grid."""
+    """p × grid; for several targets, p × grid × targets."""
     grid: Array
     chosen: int
 
     @classmethod
     def of(cls, data: Data, path: Array, grid: Array, chosen: int) -> "PathFit":
-        m, slopes = data.moments(), path[:, [chosen]]
+        """With a direction for each target."""
+        m, slopes = data.moments(), path[:, chosen].reshape(len(path), -1)
         length = np.linalg.norm(slopes, axis=0)
-        return cls(m.mean, slopes * reciprocal(length), m.varies, length, path, grid, chosen)
+        on_scores = length if path.ndim == 2 else np.diag(length)
+        return cls(m.mean, slopes * reciprocal(length), m.varies, on_scores, path, grid, chosen)
 
     def concealed(self, rows: int) -> Self:
         fit, own = super().concealed(rows), [self.chosen]
@@ -42,10 +44,13 @@ class Regression(Estimator):
     no_errors = "the coefficients are biased by design"
 
     def check(self, data: Data) -> None:
+        self.check_response(data)
+        super().check(data)
+
+    def check_response(self, data: Data) -> None:
         data.response.require_numbers(
             self.title, "Convert it to numbers, or use pfc(), pls() or lad()."
         )
-        super().check(data)
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         raise NotImplementedError
@@ -56,4 +61,5 @@ class Regression(Estimator):
 
     def rule(self, fitted: Fitted, method: str) -> Rule:
         level = weighted_mean(fitted.data.targets, fitted.data.weights)
-        return LinearRule(level, cast(PathFit, fitted.fit.reduction).on_scores[:, None])
+        slopes = cast(PathFit, fitted.fit.reduction).on_scores
+        return LinearRule(level, slopes.reshape(len(slopes), len(level)))

@@ -10,7 +10,7 @@ from ...numerics.record import Array
 from ...numerics.threads import cores_for_folds
 from ...selection.curves import Tuning
 from ...selection.training_sets import Training, whole_training
-from ...selection.validation import CrossValidation
+from ...selection.validation import CrossValidation, read_ahead
 from .base import PathFit, Regression
 
 GRID_SIZE = 100
@@ -23,7 +23,7 @@ class Penalised(Regression):
     standardize: bool = True
 
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        """p × penalties coefficients in the data's units, for columns times `scale`."""
+        """p × penalties (× targets, if several) slopes in the data's units, for x times `scale`."""
         raise NotImplementedError
 
     def grid(self, whole: Training, scale: Array) -> Array:
@@ -33,8 +33,11 @@ class Penalised(Regression):
         return {"Standardized": self.standardize}
 
     def check(self, data: Data) -> None:
+        self.check_response(data)
+        if not isinstance(self.penalty, float):
+            read_ahead(data, data.targets, rows=False)
         with cores_for_folds(data.size):
-            super().check(data)
+            data.moments()
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         with cores_for_folds(cv.data.size):
@@ -55,10 +58,10 @@ class Penalised(Regression):
 
     def _curve(self, cv: CrossValidation, grid: Array) -> Tuning:
         def losses(own: Training) -> Array:
-            predicted = own.held_out(self.path(own, own.scale(self.standardize), grid))
-            return cv.loss(predicted[:, :, None] + own.mean_f, own.test)
+            return cv.path_loss(own, self.path(own, own.scale(self.standardize), grid))
 
-        return cv.curve("penalty", grid, cv.map_compact(losses, cv.data.targets, whole=False))
+        errors = cv.map_compact(losses, cv.data.targets, whole=False, rows=False)
+        return cv.curve("penalty", grid, errors)
 
 
 def _extended(tuning: Tuning) -> Array | None:

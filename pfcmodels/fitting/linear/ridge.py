@@ -13,8 +13,10 @@ class Ridge(Penalised):
 
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
         spectrum = Spectrum(training.x * scale, training.f, penalties.min())
-        shrunk = spectrum.coordinates / (spectrum.values[:, None] + penalties)
-        return scale[:, None] * spectrum.lift(shrunk)
+        shrunk = spectrum.coordinates[:, None] / (spectrum.values[:, None] + penalties)[..., None]
+        q = shrunk.shape[2]
+        path = scale[:, None] * spectrum.lift(shrunk.reshape(len(shrunk), len(penalties) * q))
+        return path if q == 1 else path.reshape(len(path), -1, q)
 
     def grid(self, whole: Training, scale: Array) -> Array:
         """From a penalty that leaves almost nothing, to a thousandth of the mean eigenvalue."""

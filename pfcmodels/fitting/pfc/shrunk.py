@@ -15,10 +15,11 @@ from ...numerics.covariance import LOG_2PI, Covariance
 from ...numerics.linalg import descending_eigh, embed
 from ...numerics.moments import Moments
 from ...numerics.record import Array
+from ...numerics.threads import cores_for_folds
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule, least_squares_rule
 from ...selection.training_sets import residual_rows, whole_training
-from ...selection.validation import CrossValidation
+from ...selection.validation import CrossValidation, read_ahead
 from ..estimator import Fitted
 from .base import Candidate, ClosedForm, Tuned
 from .diagonal import Diagonal
@@ -42,6 +43,12 @@ class Shrunk(Tuned):
 
     def row(self) -> dict[str, Any]:
         return super().row() | {key: vars(self)[key] for key in ("target", "shrinkage", "sparsity")}
+
+    def check(self, data: Data) -> None:
+        if not data.in_memory:
+            read_ahead(data, with_response(data), rows=True)
+        with cores_for_folds(data.size):
+            super().check(data)
 
     def ladder(self, data: Data, reference: Reference | None) -> Ladder:
         return (stand_in(data).ladder if self.has_stand_in else super().ladder)(data, reference)

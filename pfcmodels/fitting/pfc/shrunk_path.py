@@ -11,6 +11,7 @@ from itertools import count, islice
 
 import numpy as np
 
+from ...data.bases import Categorical, Linear
 from ...data.dataset import Data
 from ...numerics.checks import require_variation
 from ...numerics.linalg import (
@@ -67,7 +68,12 @@ class Scaled:
 
 
 def with_response(data: Data) -> Array:
-    """The basis, then the whitened response, which guides the sparse targets."""
+    """The basis, then the whitened response, which guides the sparse targets.
+
+    A basis that is the response already serves as both.
+    """
+    if isinstance(data.basis, Categorical if data.response.is_discrete else Linear):
+        return data.f
     targets = centred(data.targets, data.weights)
     return np.hstack([data.f, targets @ whitening(targets, data.weights)])
 
@@ -90,11 +96,14 @@ def scalings(
         precision = (variances > 0) * p / variances.sum()
     else:
         precision = reciprocal(variances)
+    guide = r % len(training.gram_f)
     for step in count():
         scaled = Scaled.of(training, precision, least_penalty)
         yield scaled
-        spectrum, penalty = scaled.spectrum, _most_likely_penalty(scaled, training, r, p)
-        solution = spectrum.lift(spectrum.coordinates[:, r:] / (spectrum.values + penalty)[:, None])
+        spectrum, penalty = scaled.spectrum, _most_likely_penalty(scaled, training, guide, p)
+        solution = spectrum.lift(
+            spectrum.coordinates[:, guide:] / (spectrum.values + penalty)[:, None]
+        )
         gain = np.square(solution).sum(axis=1) * reciprocal(spectrum.freedom(penalty))
         # The first two steps go half-way, since the first coefficients are the least reliable.
         relevance = column_squares(scaled.z) * (np.sqrt(gain) if step < 2 else gain)
