@@ -2,6 +2,7 @@
 
 from . import basis, datasets, simulate, spectra
 from .comparison import compare
+from .design import Surv
 from .io.archive import load
 from .models.gpfc import GPFCModel, gpfc
 from .models.groups import COREModel, LADModel, core, lad
@@ -22,6 +23,7 @@ __all__ = [
     "PFCResults",
     "PLSModel",
     "RidgeModel",
+    "Surv",
     "basis",
     "compare",
     "core",

@@ -18,11 +18,12 @@ adjust : str, list of str or array-like, optional
     prediction, and are never penalised, screened or reduced."""
 _SHARED = {
     "arrays": """endog : array-like
-    The response: numbers, or class labels (text, bool or category).
+    The response: numbers; class labels (text, bool or category), whose order counts if the
+    category has one; a column for each of several numbers; or `Surv` for censored times.
 exog : array-like, data frame, sparse matrix or Dask collection
     The n × p predictors, with no constant. An array is not copied.""",
     "formula": """formula : str
-    In R's style, such as "y ~ . - id".
+    In R's style, such as "y ~ . - id". The left side may be cbind(a, b) or Surv(time, event).
 data : data frame or dict of columns
     pandas, Polars, Arrow or Dask.""",
     "array rows": f"""{_ROWS}
@@ -33,10 +34,11 @@ subset : array-like, optional
     A boolean mask, or row labels.
 missing : {{"drop", "raise", "model"}}, optional
     What to do with missing values. With "model", PFC fits and predicts from the observed cells.
-    By default incomplete rows are dropped, unless they are over half, which is an error.""",
+    By default incomplete rows are dropped, unless they are over half, which is an error. A row
+    that has some of several responses is kept, unless "drop" is given.""",
     "basis": """basis : Basis, callable or array, optional
-    f(y): from `pfcmodels.basis`, a function of y, or an n × r array. The default is y − ȳ, or
-    an indicator for each class.
+    f(y): from `pfcmodels.basis`, a function of y, or an n × r array. The default is y − ȳ, an
+    indicator for each class, the number of an ordered level, or a censored time's normal score.
 ndir : int or {"aic", "bic", "lrt", "cv"}, optional
     The dimension d of the reduction, or how to choose it. The default is min(r, p).""",
     "structure": """\

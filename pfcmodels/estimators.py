@@ -105,6 +105,7 @@ class _Estimator(BaseEstimator):
         ----------
         X : array-like or sparse matrix, n × p
         y : array-like
+            For `PFCRegressor`, one column or several.
         sample_weight : array-like, optional
             Relative weights, as `PFCModel`'s `weights`.
         groups, freq_weights : array-like, optional
@@ -114,8 +115,9 @@ class _Estimator(BaseEstimator):
         -------
         self
         """
-        is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        X, y = validate_data(self, X, y, ensure_min_samples=2, **_INPUT)
+        dtype = getattr(y, "dtype", None)
+        categories = dtype if isinstance(dtype, pd.CategoricalDtype) else None
+        X, y = self._validated(X, y)
         given = {"weights": sample_weight, "groups": groups, "freq_weights": freq_weights}
         rows: dict[str, Any] = {
             name: np.asarray(own) for name, own in given.items() if own is not None
@@ -140,7 +142,7 @@ class _Estimator(BaseEstimator):
         check_choice("missing", self.missing, ("raise", "model"))
         rows["missing"] = self.missing
         model = PFCModel(
-            self._response(y, is_category), X, self.basis, self.ndir, self.structure, **rows
+            self._response(y, categories), X, self.basis, self.ndir, self.structure, **rows
         )
         options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
         tuning = {
@@ -158,13 +160,24 @@ class _Estimator(BaseEstimator):
             self._keep(model.fit_regularized(self.regularization, **options))
         return self
 
+    def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """y may have several columns if the tags say so, and then gaps under missing="model"."""
+        takes_several = self.__sklearn_tags__().target_tags.multi_output
+        if not (takes_several and getattr(np.asarray(y), "shape", ())[1:] > (1,)):
+            return validate_data(self, X, y, ensure_min_samples=2, **_INPUT)
+        finite = {"ensure_all_finite": "allow-nan" if self.missing == "model" else True}
+        return validate_data(
+            self, X, y, validate_separately=(_INPUT | {"ensure_min_samples": 2}, finite)
+        )
+
     def _keep(self, results: PFCResults) -> None:
         self.results_, reduction = results, results.predictor(self.method).reduction
         self.components_, self.mean_ = reduction.directions.T, reduction.mean
         self._n_features_out = results.ndir
 
-    def _response(self, y: Array, is_category: bool) -> Any:
-        return pd.Categorical(y) if is_category or y.dtype.kind in "US" else y
+    def _response(self, y: Array, categories: pd.CategoricalDtype | None) -> Any:
+        is_labels = categories is not None or y.dtype.kind in "US"
+        return pd.Categorical(y, dtype=categories) if is_labels else y
 
     def _order(self) -> Array:
         """The columns' positions, with those of the covariates last, as the model has them."""
@@ -250,17 +263,23 @@ class PFCRegressor(RegressorMixin, _Estimator):
     """PFC as a regressor, with the parameters of `PFC`.
 
     `coef_` is that of the linear rule: for the prepared columns after `preprocess`, and the
-    average gradient in a nonlinear fit.
+    average gradient in a nonlinear fit. With several responses it has a row for each.
     """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def _keep(self, results: PFCResults) -> None:
         super()._keep(results)
-        coefficients = results.predictor("linear").coefficients()[:, 0]
-        self.intercept_, self.coef_ = coefficients[0], coefficients[1:]
-        if self.adjust is not None:
-            self.coef_ = self.coef_[np.argsort(self._order())]
+        coefficients = results.model.schema.kind.decode(results.predictor("linear").coefficients())
+        slopes = (
+            coefficients[1:] if self.adjust is None else coefficients[1:][np.argsort(self._order())]
+        )
+        self.intercept_, self.coef_ = coefficients[0], slopes.T
 
-    def _response(self, y: Array, is_category: bool) -> Array:
+    def _response(self, y: Array, categories: pd.CategoricalDtype | None) -> Array:
         return y.astype(float)
 
     def predict(self, X: Any) -> Array:
@@ -274,18 +293,22 @@ class PFCRegressor(RegressorMixin, _Estimator):
         -------
         ndarray
         """
-        return self._values(X)[:, 0]
+        values = self._values(X)
+        return self.results_.model.schema.kind.decode(values)
 
 
 class PFCClassifier(ClassifierMixin, _Estimator):
     """PFC as a classifier. Parameters are as for `PFC`."""
 
-    def _response(self, y: Array, is_category: bool) -> pd.Categorical:
+    def _response(self, y: Array, categories: pd.CategoricalDtype | None) -> pd.Categorical:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y holds one class. A classifier needs at least two.")
-        return pd.Categorical.from_codes(codes, self.classes_)
+        labels = pd.Categorical.from_codes(codes, self.classes_)
+        if categories is not None and categories.ordered:
+            return labels.set_categories(categories.categories, ordered=True)
+        return labels
 
     @available_if(lambda self: self.method != "linear")
     def predict_proba(self, X: Any) -> Array:

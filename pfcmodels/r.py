@@ -9,6 +9,7 @@ import pandas as pd
 
 from .data.adjust import Adjust
 from .data.completion import without_completion
+from .numerics.checks import Unavailable
 from .numerics.record import Array
 from .results.base import Results
 
@@ -175,6 +176,13 @@ def _reduction(results: Results) -> tuple[Array, pd.DataFrame]:
     return centre, pd.DataFrame(weights, results.model.exog_names[1:], directions.columns)
 
 
+def _has(results: Results, name: str) -> bool:
+    try:
+        return hasattr(results, name)
+    except Unavailable:
+        return False
+
+
 def to_r(results: Results) -> Any:
     """An R list with ldr's field names, where the model has them, and the true estimates.
 
@@ -215,9 +223,7 @@ def to_r(results: Results) -> Any:
         names["Deltahat"] = "delta"
     if not (results.model.has_rows and results.model.data.in_memory):
         del names["R"], names["fy"]
-    fields = {
-        field: getattr(results, name) for field, name in names.items() if hasattr(results, name)
-    }
+    fields = {field: getattr(results, name) for field, name in names.items() if _has(results, name)}
     if "R" in fields:
         fields["R"] = fields["R"]()
     fields["centre"], fields["weights"] = _reduction(results)

@@ -5,9 +5,11 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from ..data.dataset import FeatureMap
-from ..design import Schema
+from ..data.censored import Censored
+from ..data.responses import Response
+from ..data.several import Several
 from ..fitting.estimator import Estimator, refit_and_predict
+from ..fitting.filling import filling
 from ..fitting.linear.lasso import Lasso
 from ..fitting.linear.lda import LDA
 from ..fitting.linear.ols import OLS
@@ -20,6 +22,7 @@ from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.preprocessed import preprocessed
+from ..models.base import Model
 from ..numerics.checks import Unavailable, check_choice
 from ..numerics.threads import one_blas_thread
 from ..selection.measures import Predictions
@@ -38,20 +41,22 @@ _PFC: dict[str, Estimator] = {
 METHODS = _PFC | {"ols": OLS(), "ridge": Ridge(), "lasso": Lasso(), "pls": PLS()}
 """The defaults for a numeric response."""
 CLASS_METHODS = _PFC | {"pls": PLSDA(), "lda": LDA()}
+_UNSUITED: dict[type[Response], str] = {Several: "lasso", Censored: "ols"}
 
 
-def read_methods(
-    methods: Any, schema: Schema, steps: tuple[FeatureMap, ...] | None
-) -> dict[str, Method]:
+def read_methods(methods: Any, model: Model) -> dict[str, Method]:
+    schema, steps, data = model.schema, model.preprocess, model.data
     defaults = CLASS_METHODS if schema.classes else METHODS
     known = METHODS | CLASS_METHODS | defaults
+    unsuited = _UNSUITED.get(type(schema.kind))
+    defaults = {name: own for name, own in defaults.items() if name != unsuited}
     if steps is not None:
         known["auto_pfc"] = automatic(Automatic(), None, preprocesses=False)
 
     def method(label: str, given: Any) -> Method:
         if isinstance(given, str):
             check_choice("methods", given, known)
-            return partial(_built_in, preprocessed(steps, known[given]))
+            return partial(_built_in, preprocessed(steps, filling(known[given], data)))
         if not is_estimator(given):
             raise ValueError(
                 f"methods holds {given!r}, which is neither a method's name nor an estimator with "

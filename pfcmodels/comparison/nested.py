@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from ..data.censored import Censored
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
 from ..models.pfc import PFCModel
@@ -50,12 +51,13 @@ def compare(
         names are "pfc" (the paper's isotropic model), "sparse_pfc", "bayes_pfc", "auto_pfc" and
         "pls" (PLS-DA, for classes); for numbers "ols", "ridge" and "lasso"; and for classes
         "lda", whose covariance is shrunk if it is singular or has under two rows per predictor.
-        The default is all that suit the response.
+        The default is all that suit the response. For censored times, "ridge", "lasso" and "pls"
+        predict the same normal score as PFC does.
 
         An estimator is cloned for each fold, with `seed` for any `random_state` that is None.
         It gets a data frame of the coded predictors and then the covariates, with "_" for any
         bracket, quote, colon or comma in their names, and any weights as `sample_weight`. Its own
-        tuning does not see `groups`.
+        tuning does not see `groups`. Censored times reach it as scikit-survival's records.
     {preprocess}
     {cv}
     n_jobs : int, optional
@@ -84,7 +86,7 @@ def compare(
         structure="isotropic",
         preprocess=preprocess,
     )
-    chosen = read_methods(methods, model.schema, model.preprocess)
+    chosen = read_methods(methods, model)
     rows = model.data.require_in_memory("compare()")
     outer = CrossValidation(rows, read_plan(model, cv, rule, seed, 1), is_outer=True)
     folds = outer.folds
@@ -94,15 +96,19 @@ def compare(
     )
 
     (tested, shares), losses, reasons, measures = pooled_rows(outer), {}, {}, {}
-    y = rows.y[tested]
+    y, response = rows.y[tested], rows.response
+    places = np.arange(len(folds)).repeat(list(map(len, folds.tests)))
     for name, pieces in zip(chosen, zip(*outcomes, strict=True), strict=True):
         if failures := [own for own in pieces if isinstance(own, Unavailable)]:
             reasons[name] = failures[0].named(model.schema.names)
             continue
         own = Predictions.joined(cast(Sequence[Predictions], pieces))
-        losses[name] = pd.Series(rows.response.errors(own.values, y)).groupby(tested).mean()
-        if model.schema.classes:
-            measures[name] = {"auc": own.auc(y, shares), "log_loss": own.log_loss(y, shares)}
+        errors = response.errors(own.values, y, shares, places)
+        losses[name] = pd.Series(errors).groupby(tested).mean()
+        if response.is_discrete:
+            measures[name] = own.measures(response, y, shares)
+        elif isinstance(response, Censored):
+            measures[name] = {"concordance": 1 - float(np.average(errors, weights=shares))}
     if not losses:
         raise ValueError(f"No method applies. {' '.join(f'{k}: {v}' for k, v in reasons.items())}")
     once = np.unique(tested)

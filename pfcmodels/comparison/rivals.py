@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import unstructured_to_structured
 
-from ..data.dataset import FeatureMap, features
+from ..data.censored import Censored
+from ..data.dataset import Data, FeatureMap, features
 from ..design import Schema
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array, Matrix
@@ -28,6 +30,11 @@ class Rival:
 
     def __post_init__(self) -> None:
         kind, response = _kind(self.estimator), self.schema.response
+        if isinstance(self.schema.kind, Censored) and kind is not None:
+            raise ValueError(
+                f"{self.label!r} is a {kind}, but {response!r} holds censored times. Pass a "
+                "survival model whose predictions are risks, such as scikit-survival's."
+            )
         if kind == "regressor" and self.schema.classes:
             raise ValueError(
                 f"{self.label!r} is a regressor, but {response!r} holds classes. Pass a "
@@ -79,15 +86,15 @@ class Rival:
         ]
         model.set_params(**dict.fromkeys(unseeded, fold.plan.seed))
         names = _weight_arguments(model) if self._is_weighted else []
-        y = rows.y if labels is None else labels[rows.y]
+        y = _outcomes(rows) if labels is None else labels[rows.y]
         model.fit(self._named(rows.x), y, **dict.fromkeys(names, rows.frequencies))
         x = self._named(features(rows.steps, fold.x))
         if labels is not None:
             return _classified(model, x, pd.Index(labels))
-        values = np.asarray(model.predict(x), float).reshape(len(fold.test), 1)
+        values = np.asarray(model.predict(x), float).reshape(len(fold.test), -1)
         if not np.isfinite(values).all():
             raise Unavailable("It predicted NaN or inf for a held-out row. Check its settings.")
-        return Predictions(values)
+        return Predictions(values / rows.response.scales)
 
     def _labels(self) -> Array | None:
         """The user's own, for options such as class_weight, if scikit-learn takes their type."""
@@ -102,6 +109,15 @@ class Rival:
         names = [_RESERVED.sub("_", str(name)) for name in self.schema.param_names[1:]]
         # A copy, since an estimator may work in place and the next method reads the same rows.
         return pd.DataFrame(x, columns=names, copy=True)
+
+
+def _outcomes(rows: Data) -> Array:
+    y = rows.response.observed(rows.y)
+    if isinstance(rows.response, Censored):
+        return unstructured_to_structured(y[:, ::-1], np.dtype([("event", bool), ("time", float)]))
+    if np.isnan(y).any():
+        raise Unavailable('It cannot take rows that lack a response. Pass missing="drop".')
+    return y
 
 
 def is_estimator(value: Any) -> bool:

@@ -15,6 +15,8 @@ from ..plots.canvas import plot
 from ..plots.tuning import draw_error_bars
 from ..results.summary import Report, design_notes, listed
 
+_FURTHER = {"auc": "AUC", "log_loss": "log loss", "rps": "RPS", "concordance": "concordance"}
+
 
 class Comparison:
     """Held-out errors of several methods on the same folds.
@@ -26,9 +28,11 @@ class Comparison:
         with its `se`; `difference` from the best with its paired `difference_se`; and, for a
         method that cannot apply, the `reason`. For classes also `auc` (beyond two classes, the
         mean of each against the rest) and `log_loss`, of all folds' predictions together. They are
-        NaN for a rival that gives no scores, or no probabilities.
+        NaN for a rival that gives no scores, or no probabilities. Ordered classes add the ranked
+        probability score `rps`. For several responses `error` is the mean of their squared errors,
+        each over its variance. For censored times it is 1 − `concordance`.
     losses : DataFrame
-        Each held-out row's loss under each method.
+        Each held-out row's loss under each method. For censored times, its part in 1 − C.
     """
 
     _steps: Sequence[FeatureMap] = ()
@@ -95,9 +99,10 @@ class Comparison:
         )
         report.lead = design_notes(self._schema)
         header = ["error", "std err", "ratio to best", "minus best", "paired std err"]
+        if further := {name: label for name, label in _FURTHER.items() if name in ran}:
+            ran = ran[["error", "se", *further, "difference", "difference_se"]]
+            header = [*header[:2], *further.values(), *header[3:]]
         if "auc" in ran:
-            ran = ran[["error", "se", "auc", "log_loss", "difference", "difference_se"]]
-            header = [*header[:2], "AUC", "log loss", *header[3:]]
             if len(self._schema.class_index) > 2:
                 report.notes.append("AUC is the mean over the classes of each against the rest.")
             if len(blank := ran.index[ran["log_loss"].isna()]):

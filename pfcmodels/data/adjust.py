@@ -48,7 +48,7 @@ class Adjust(FeatureMap):
             )
         w = design = own @ white
         if self.given is not None:
-            design = np.hstack([w, self.given.evaluate(data.y, data.weights).white])
+            design = np.hstack([w, data.response.evaluate(self.given, data.y, data.weights).white])
         slopes = regress(design, x, data.weights)[: w.shape[1]]
         explained = column_squares(x - w @ slopes) <= _EXPLAINED * column_squares(x)
         level, centre = np.split(mean, [-self.count])

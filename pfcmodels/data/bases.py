@@ -204,6 +204,17 @@ def whiten(columns: Array, weights: Array | None) -> BasisValues:
     return BasisValues(orthogonal / roots, triangle)
 
 
+def independent_columns(columns: Array) -> Array:
+    """The positions of the centred columns that are no combination of those before them."""
+    rest, kept = np.asarray(np.linalg.qr(columns, mode="r")), []
+    for k, size in enumerate(column_squares(rest)):
+        # What is left below a millionth of its length is the rounding of single precision.
+        if (left := rest[:, k] @ rest[:, k]) > 1e-12 * size:
+            kept.append(k)
+            rest = rest - np.outer(rest[:, k], rest[:, k] @ rest / left)
+    return np.array(kept, int)
+
+
 def _standardise(y: Array, weights: Array | None) -> tuple[Array, float]:
     values = np.subtract(y, y[0], dtype=float)
     n = len(y) if weights is None else weights.sum()

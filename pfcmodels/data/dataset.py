@@ -14,9 +14,9 @@ from ..numerics.checks import Unavailable, needs_memory
 from ..numerics.linalg import centred, column_squares, reciprocal, weighted_cross
 from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array, Matrix, Record
-from .bases import Basis, Given, whiten
+from .bases import Basis, Given, Linear, whiten
 from .copies import are_coincidences, copies
-from .responses import Response
+from .responses import Numbers, Response
 
 _FEW_COLUMNS = 250
 """For so few, X′X costs less than reading partitions again, and it saves the second read."""
@@ -125,6 +125,11 @@ class Data:
         return targets if self.baseline is None else targets - self.baseline
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the basis is the numeric targets, so that a prediction of those is one of f."""
+        return not self.response.is_discrete and isinstance(self.basis, Linear)
+
+    @property
     def ncovariates(self) -> int:
         return 0 if self.covariates is None else self.covariates.shape[1]
 
@@ -206,14 +211,18 @@ class Data:
         return known[max(known)]
 
     def with_basis(self, basis: Basis | None, steps: Sequence[FeatureMap] = ()) -> "Data":
-        """The rows with this basis learned from them, and then their steps learned again."""
+        """The rows with their targets, this basis and then their steps learned again from them."""
         raw = self.source or self
-        if basis is None:
+        if (response := raw.response.learn(raw.y, raw.weights)) is not raw.response:
+            raw = replace(raw, response=response)
+        elif basis is None:
             return self.prepared(steps)
+        if basis is None:
+            return raw.prepared([*self.steps, *steps])
         if isinstance(basis, Given):
             f, triangle = whiten(raw.f @ raw.triangle, raw.weights)
         else:
-            f, triangle = basis.evaluate(raw.y, raw.weights)
+            f, triangle = response.evaluate(basis, raw.y, raw.weights)
         raw = replace(raw, f=f, triangle=triangle, basis=basis)
         data = raw.prepared([*self.steps, *steps])
         if data.covariates is None:
@@ -249,6 +258,17 @@ class Data:
             self.source._rows(rows, None, self.units), efficiency=efficiency
         )
         return replace(own, source=source, efficiency=efficiency)
+
+    def as_number(self, k: int = 0) -> "Data":
+        """The same rows with one of their targets as a plain response, in the user's units."""
+        response = self.response
+        if response.is_discrete or isinstance(response, Numbers):
+            return self
+        y = response.targets(self.y)[:, k] * response.scales[k]
+        source = self.source and self.source.as_number(k)
+        baseline = None if self.baseline is None else self.baseline[:, [k]] * response.scales[k]
+        own = Numbers(response.names[k])
+        return replace(self, y=y, response=own, source=source, baseline=baseline)
 
     def _rows(self, rows: Array, x: Matrix, groups: Array | None) -> "Data":
         weights, counts, groups, covariates, baseline = (

@@ -1,14 +1,15 @@
 """The kinds of response. Each owns its targets, default basis, loss, strata and labels."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..numerics.checks import Unavailable
 from ..numerics.linalg import centred, weighted_mean
 from ..numerics.record import Array, Record
-from .bases import Basis, Categorical, Linear, indicators
+from .bases import Basis, BasisValues, Categorical, Linear, indicators
 
 
 class SoftRange(Record):
@@ -35,11 +36,15 @@ class Response(Record):
     """A kind of response. Its coded values y have one entry per row."""
 
     name: str
-    default_basis: ClassVar[Basis]
-    plain_rule: ClassVar[str]
+    holds: ClassVar[str]
+    """What it is, for messages."""
+    default_basis: ClassVar[Basis] = Linear()
+    plain_rule: ClassVar[str] = "linear"
     """The prediction rule that the smooth link corrects."""
-    is_discrete: ClassVar[bool]
+    is_discrete: ClassVar[bool] = False
     """Whether each value is a stratum that every training set should hold."""
+    has_order: ClassVar[bool] = True
+    """Whether a basis of curves in y has a meaning."""
     loss_name: ClassVar[str]
     """Of the squared error in the targets, by which fits are tuned."""
     error_name: ClassVar[str]
@@ -49,69 +54,139 @@ class Response(Record):
 
     @property
     def columns(self) -> Sequence[Any] | None:
-        """Labels of the targets, if there are several."""
+        """The labels of a class response."""
         return None
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Of the targets, if they are numbers."""
+        return (self.name,)
+
+    @property
+    def scales(self) -> Array:
+        """What one unit of each target is in the user's units."""
+        return np.ones(1)
+
+    def of(self, outcomes: Array | None) -> Self:
+        """This kind, with the table that a sample's y points into, if it has one."""
+        return self
+
+    def learn(self, y: Array, weights: Array | None) -> Self:
+        """With all that its targets take from the training rows."""
+        return self
 
     def targets(self, y: Array) -> Array:
         """What a rule predicts, with a row for each row."""
         raise NotImplementedError
 
-    def errors(self, predicted: Array, y: Array) -> Array:
-        """Each row's error as a user would count it."""
+    def observed(self, y: Array) -> Array:
+        """The response as the user gave it, with positions for classes."""
+        return y
+
+    def gaps(self, y: Array) -> Array | None:
+        """Rows × targets: which were not observed. None if all were."""
+        return None
+
+    def strata(self, y: Array) -> Array:
+        """What a scikit-learn splitter is given as y."""
+        return self.observed(y)
+
+    def errors(
+        self, predicted: Array, y: Array, weights: Array | None = None, folds: Array | None = None
+    ) -> Array:
+        """Each row's error as a user would count it. Only a measure of pairs needs the options."""
         raise NotImplementedError
 
     def score(self, error: float, y: Array, weights: Array | None) -> float:
         """The goodness of a fit with this mean error: 1 is perfect."""
-        raise NotImplementedError
+        return 1 - error
 
     def decode(self, predicted: Array) -> Array:
-        """The coded value that each row of predicted targets stands for."""
-        raise NotImplementedError
+        """What each row of predicted targets stands for: numbers, or a class's position."""
+        return predicted[:, 0]
 
-    def floor(self, y: Array) -> float | None:
+    def floor(self, y: Array) -> float | Array | None:
         """The least value that an automatic fit to these responses may predict, if any."""
         return None
 
+    def evaluate(self, basis: Basis, y: Array, weights: Array | None) -> BasisValues:
+        return basis.evaluate(y, weights)
+
     def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
-        return basis.names(y)
+        return self.names if isinstance(basis, Linear) else basis.names(y)
 
     def require_numbers(self, what: str, remedy: str = "For classes, use predict_proba.") -> None:
-        raise Unavailable(
-            f"{what} needs a numeric response, but {self.name!r} holds classes. {remedy}"
-        )
+        """Refuse a response whose targets are not numbers."""
+        if self.is_discrete:
+            raise self.refusal(what, "a numeric response", remedy)
+
+    def require_one_number(self, what: str, remedy: str) -> None:
+        """Refuse several responses and censored times."""
+
+    def refusal(self, what: str, needs: str, remedy: str) -> Unavailable:
+        return Unavailable(f"{what} needs {needs}, but {self.name!r} holds {self.holds}. {remedy}")
+
+
+class Tabulated(Response):
+    """One with several numbers a row. y holds positions in a sorted table of the distinct ones.
+
+    So equal outcomes have equal y, and folds that spread y evenly spread the first column evenly.
+    """
+
+    _: KW_ONLY
+    outcomes: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """Empty in a schema, which outlives the rows."""
+    values: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """The targets of each outcome."""
+
+    def of(self, outcomes: Array | None) -> Self:
+        return self if outcomes is None else replace(self, outcomes=outcomes)
+
+    def targets(self, y: Array) -> Array:
+        return self.values[y]
+
+    def observed(self, y: Array) -> Array:
+        return self.outcomes[y]
+
+    def require_one_number(self, what: str, remedy: str) -> None:
+        raise self.refusal(what, "one response that is fully observed", remedy)
+
+
+def tabulate(columns: Array) -> tuple[Array, Array]:
+    """Each row's position among the distinct rows, and those. NaN sorts last and equals itself."""
+    keys = np.nan_to_num(columns, nan=np.inf)
+    order = np.lexsort(keys.T[::-1])
+    is_new = np.append(True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1))
+    positions = np.empty(len(order), np.intp)
+    positions[order] = is_new.cumsum() - 1
+    return positions, columns[order[is_new]]
 
 
 class Numbers(Response):
-    default_basis, plain_rule, is_discrete = Linear(), "linear", False
+    holds = "numbers"
     loss_name, error_name, score_name = "mean sq. error", "mean squared error", "R-squared"
 
     def targets(self, y: Array) -> Array:
         return y[:, None]
 
-    def errors(self, predicted: Array, y: Array) -> Array:
+    def errors(
+        self, predicted: Array, y: Array, weights: Array | None = None, folds: Array | None = None
+    ) -> Array:
         return np.square(predicted[:, 0] - y)
 
     def score(self, error: float, y: Array, weights: Array | None) -> float:
         return float(1 - error / weighted_mean(np.square(centred(y, weights)), weights))
 
-    def decode(self, predicted: Array) -> Array:
-        return predicted[:, 0]
-
     def floor(self, y: Array) -> float | None:
         return 0.0 if y.min() >= 0 else None
-
-    def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
-        return [self.name] if isinstance(basis, Linear) else basis.names(y)
-
-    def require_numbers(self, what: str, remedy: str = "") -> None:
-        pass
 
 
 class Classes(Response):
     """y holds positions in `labels`, and the targets are an indicator for each class."""
 
     labels: tuple[Any, ...]
-    default_basis, plain_rule, is_discrete = Categorical(), "inverse", True
+    holds, plain_rule, is_discrete, has_order = "classes", "inverse", True, False
+    default_basis: ClassVar[Basis] = Categorical()
     loss_name, error_name, score_name = "Brier score", "share misclassified", "Accuracy"
     bounds = Simplex()
 
@@ -122,15 +197,25 @@ class Classes(Response):
     def targets(self, y: Array) -> Array:
         return indicators(y, len(self.labels))
 
-    def errors(self, predicted: Array, y: Array) -> Array:
+    def errors(
+        self, predicted: Array, y: Array, weights: Array | None = None, folds: Array | None = None
+    ) -> Array:
         return 1.0 * (self.decode(predicted) != y)
-
-    def score(self, error: float, y: Array, weights: Array | None) -> float:
-        return 1 - error
 
     def decode(self, predicted: Array) -> Array:
         return predicted.argmax(axis=1)
 
     def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
-        is_own = isinstance(basis, Categorical)
-        return [str(self.labels[code]) for code in np.unique(y)[1:]] if is_own else None
+        if isinstance(basis, Categorical):
+            return [str(self.labels[code]) for code in np.unique(y)[1:]]
+        return super().basis_names(basis, y)
+
+
+class Ordered(Classes):
+    """Classes in order. A basis is a function of the level's number: 0, 1, 2, …"""
+
+    default_basis, has_order = Linear(), True
+
+    @property
+    def names(self) -> Sequence[str]:
+        return ("level",)

@@ -13,9 +13,10 @@ from .new_data import new_predictors
 from .readers import read_arrays, read_formula
 from .rows import RowOptions, Sample
 from .schema import Schema
+from .survival import Surv
 
 __all__ = [
     "DaskRows", "Encoder", "Expression", "Factor", "Product", "RowOptions", "Sample", "Schema",
-    "as_matrix", "from_covariances", "is_dask", "lazily", "new_predictors",
+    "Surv", "as_matrix", "from_covariances", "is_dask", "lazily", "new_predictors",
     "read_arrays", "read_formula", "reject_not_finite",
 ]  # fmt: skip

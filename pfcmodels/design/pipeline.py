@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..numerics.record import Matrix
 from .covariates import Covariates, with_covariates
-from .formula.encoder import Encoder, missing_rows
+from .formula.encoder import Encoder
 from .formula.statistics import Weighting
 from .matrices import reject_not_finite
 from .missing import Searchable, empty_error, usable_rows
@@ -36,12 +36,13 @@ def build_sample(
     read_column: Callable[[str], Any] | None = None,
 ) -> Sample:
     """The sample of the table's rows that are complete and have a weight."""
-    name, given = response.expression.name, options.read(table)
+    given = options.read(table)
     counted = np.ones(len(table), bool)
     for option in given.keys() - {"groups"}:
         counted &= given[option] != 0
     absent = {option: pd.isna(values) for option, values in given.items()}
-    absent[name] = absent.get(name, False) | missing_rows([response.expression], table)
+    for name, lacking in response.absent(table, options.missing).items():
+        absent[name] = absent.get(name, False) | lacking
     keeps_gaps = options.missing == "model"
     parts: list[tuple[Predictors, Table]] = [] if keeps_gaps else [(predictors, table)]
     if covariates:
@@ -52,7 +53,7 @@ def build_sample(
 
     weights, counts = given.get("weights"), given.get("freq_weights")
     weighting = Weighting.of(weights, counts)
-    y, classes = response.read(table, weighting)
+    y, kind, outcomes = response.read(table, weighting)
     if keeps_gaps and (gaps := predictors.gaps(table)).max() == len(table):
         raise empty_error(str(gaps.idxmax()))
     encoder, x = predictors.encode(table, weighting)
@@ -60,7 +61,7 @@ def build_sample(
     if covariates:
         adjusted, columns = covariates.terms.encode(covariates.rows_of(table), weighting)
         x = with_covariates(x, columns)
-    schema = Schema(name, classes, width, encoder, formula, dropped, adjusted, options.named)
+    schema = Schema.of(kind, width, encoder, formula, dropped, adjusted, options.named)
     if keeps_gaps:
         reject_not_finite(np.where(cells := np.isnan(x), 0, x), schema)
         schema = replace(schema, missing_cells=int(cells.sum()))
@@ -71,5 +72,5 @@ def build_sample(
         )
     groups = group_codes(given["groups"]) if "groups" in given else None
     return Sample(
-        schema, x, y, weights, table.labels, table.rows, None, counts, groups, read_column
+        schema, x, y, weights, table.labels, table.rows, None, counts, groups, read_column, outcomes
     )

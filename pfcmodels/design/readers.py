@@ -13,8 +13,9 @@ from .formula.names import caller_namespace
 from .formula.terms import Terms, expand
 from .matrices import Unnamed, as_matrix
 from .pipeline import build_sample
-from .response import Response, as_response
+from .response import Response
 from .rows import RowOptions, Sample, subset_rows
+from .survival import Surv
 from .table import Table, as_frame
 
 
@@ -31,10 +32,11 @@ def read_formula(formula: str, data: Any, options: RowOptions) -> Sample:
     table = _subset(Table(frame, copy=True), options)
     covariates = Covariates.read(options.adjust, table)
     reserved = _reserved(options, covariates)
-    expression, as_classes, terms = expand(formula, table, caller_namespace(), reserved)
+    response, terms = expand(formula, table, caller_namespace(), reserved)
     if covariates:
-        covariates.check_apart_from(expression, terms)
-    response, column = Response(expression, as_classes), partial(_column, data)
+        for part in response.parts:
+            covariates.check_apart_from(part, terms)
+    column = partial(_column, data)
     return build_sample(table, response, terms, options, formula, covariates, column)
 
 
@@ -43,6 +45,7 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     if is_dask(exog):
         return read_dask_arrays(endog, exog, options)
     endog, options = gathered(endog), with_values(options)
+    is_vector = getattr(exog, "ndim", 2) == 1
     if isinstance(exog, pd.Series):
         exog = exog.to_frame("x1" if exog.name is None else exog.name)
     frame = as_frame(exog)
@@ -50,8 +53,14 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     if 0 in x.shape:
         raise ValueError(f"exog has shape {x.shape}. It needs rows and at least one column.")
     table = Table(frame, copy=True, labels=range(x.shape[0]))
-    response = Response.given(as_response(endog), table)
-    labelled = [own.index for own in (endog, exog) if isinstance(own, pd.Series | pd.DataFrame)]
+    response = Response.given(endog, table)
+    if response.parts[1:] and is_vector and not response.is_censored:
+        raise ValueError(
+            f"endog has {len(response.parts):,} columns and exog is a vector. Is it exog? For "
+            "several responses and one predictor, pass exog as a matrix of one column."
+        )
+    pandas_like = (own for own in (endog, exog) if isinstance(own, pd.Series | pd.DataFrame | Surv))
+    labelled = [own.index for own in pandas_like if own.index is not None]
     if labelled and not labelled[0].equals(labelled[-1]):
         raise ValueError(
             "endog and exog have different indexes. Align them with endog.loc[exog.index], "

@@ -69,7 +69,7 @@ class Sample(Record):
     x: Matrix
     """The `schema.width` predictors, and then the covariates."""
     y: Array
-    """Numbers, or positions in `schema.classes`."""
+    """Numbers, or positions in `schema.classes` or in `outcomes`."""
     weights: Array | None
     """Sampling weights, as they were given."""
     source_index: pd.Index | range
@@ -84,6 +84,8 @@ class Sample(Record):
     """Codes from 0, with none left out."""
     read_column: InitVar[Callable[[str], Any] | None] = None
     """Reads a column of the caller's frame. It is not a field, so it is never saved."""
+    outcomes: Array | None = None
+    """For several responses or censored times, the table that y points into."""
 
     def __post_init__(self, read_column: Callable[[str], Any] | None) -> None:
         # Under its own name, so that `replace` passes it on.
@@ -102,6 +104,14 @@ class Sample(Record):
             )
         values = per_row(read(name), self.source_index, f"Column {name!r}")
         return values if self.rows is None else values[self.rows]
+
+    @property
+    def observed(self) -> Array:
+        """The response as it was given: numbers, labels, or a column for each part."""
+        schema = self.schema
+        if schema.classes:
+            return schema.class_index.to_numpy()[self.y]
+        return schema.kind.of(self.outcomes).observed(self.y)
 
     @property
     def index(self) -> pd.Index:

@@ -1,7 +1,7 @@
 """The labels and the coding of a model's variables, which outlive its rows."""
 
 import re
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,14 @@ class Schema(Record):
     """For each of weights, freq_weights and groups that was given: its column's name, or None."""
     missing_cells: int | None = None
     """Gaps among the coded predictors of the rows in use. None unless missing="model"."""
+    special: Response | None = None
+    """The kind of response, unless it is plain numbers or classes."""
+
+    @classmethod
+    def of(cls, kind: Response, *rest: Any) -> "Schema":
+        """For this response, with the fields that follow `classes`."""
+        schema = cls(kind.name, tuple(kind.columns or ()) or None, *rest)
+        return schema if type(kind) in (Numbers, Classes) else replace(schema, special=kind)
 
     @cached_property
     def names(self) -> pd.Index:
@@ -45,7 +53,7 @@ class Schema(Record):
     @cached_property
     def kind(self) -> Response:
         name, classes = self.response, self.classes
-        return Numbers(name) if classes is None else Classes(name, classes)
+        return self.special or (Numbers(name) if classes is None else Classes(name, classes))
 
     @cached_property
     def param_names(self) -> pd.Index:

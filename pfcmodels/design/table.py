@@ -153,6 +153,12 @@ class Table:
         taken._numbers = {names: take_rows(values, rows) for names, values in self._numbers.items()}
         return taken
 
+    def whole(self) -> "Table":
+        """The table of all rows, chosen or not."""
+        table = object.__new__(Table)
+        vars(table).update(vars(self), rows=None, _numbers={})
+        return table
+
     def require(self, names: Sequence[str]) -> None:
         """Raise unless each name is one column or one variable of the caller's."""
         absent = [name for name in names if name not in self.positions and name not in self.outside]

@@ -7,6 +7,7 @@ from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array
 from ..prediction.domain import Domain
+from ..prediction.hazard import Hazard
 from ..prediction.rules import Rule
 from ..prediction.watch import Watch
 
@@ -19,7 +20,7 @@ class DataRemovedError(Unavailable, AttributeError):
 class Derived:
     rules: dict[str, Rule] = field(default_factory=dict)
     intervals: dict[str, ErrorSizes] = field(default_factory=dict)
-    """Like `rules`, by method."""
+    """By method; for several responses, by method and position, as in "linear 1"."""
     errors: StandardErrors | None = None
     covariance: Array | None = None
     training_error: float | None = None
@@ -32,7 +33,11 @@ class Derived:
     activity: Array | None = None
     misfit: float | None = None
     """The p-value of the quick test of Δ."""
-    gap_variance: float | None = None
+    gap_variance: Array | None = None
     """What missing cells add to the squared error of an average training row."""
     domain: Domain | None = None
     watch: Watch | None = None
+    hazards: dict[str, Hazard] = field(default_factory=dict)
+    """Like `rules`, by method."""
+    scores: Array | None = None
+    """The training R² of each of several responses."""

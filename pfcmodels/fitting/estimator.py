@@ -69,12 +69,15 @@ class Estimator(Record):
         raise Unavailable(self.no_errors)
 
     def covariance(self, fitted: "Fitted") -> Array:
-        """Of the prediction at x̄ and the slopes, where there are standard errors."""
+        """Of the prediction at x̄ and the slopes, where there are standard errors.
+
+        Several responses have one each, along a first axis.
+        """
         raise Unavailable(self.no_errors)
 
-    def error_sizes(self, fitted: "Fitted") -> ErrorSizes | None:
-        """The errors of new rows, if a formula gives them. Otherwise they are cross-validated."""
-        return None
+    def error_sizes(self, fitted: "Fitted") -> Sequence[ErrorSizes]:
+        """Each response's errors in new rows, if a formula gives them, and not cross-validation."""
+        return ()
 
 
 class Selection(Record):
@@ -106,10 +109,12 @@ class Fit(Record):
     basis_names: tuple[str, ...] = ()
     reason: str = ""
     """Why this estimator was chosen, if it was."""
-    floor: float | None = None
+    floor: float | Array | None = None
     """No prediction, and no limit of one, is lower."""
     outliers: Outliers | None = None
     """For a robust fit, the rows that it leaves out."""
+    filled: Array | None = None
+    """What stands for the missing ones among several responses, row by row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +167,8 @@ class Fitted:
         try:
             if self.data.has_gaps:
                 raise Unavailable("they would not allow for missing cells. See bootstrap()")
+            if self.fit.filled is not None:
+                raise Unavailable("some responses are missing. Fit one alone for its own")
             if self.fit.selection is not None:
                 raise Unavailable("the fit was selected on these rows. See bootstrap()")
             return self.fit.estimator.standard_errors(self)

@@ -27,8 +27,8 @@ def allowing_gaps(fitted: Fitted) -> Fitted:
     return replace(fitted, fit=fit)
 
 
-def gap_variances(predictor: Predictor, x: Matrix) -> Array:
-    """The variance that each row's missing cells add to the error of its predicted number."""
+def gap_variances(predictor: Predictor, x: Matrix, k: int) -> Array:
+    """The variance that each row's missing cells add to the error of its predicted target k."""
     if predictor.steps and isinstance(step := predictor.steps[0], Completion):
-        return step.variance(lambda rows: predictor(rows)[:, 0], x)
+        return step.variance(lambda rows: predictor(rows)[:, k], x)
     return np.zeros(x.shape[0])

@@ -8,14 +8,17 @@ from typing import Any
 
 from ..data import bases, spectra
 from ..data.adjust import Adjust
+from ..data.censored import Censored
 from ..data.completion import Completion
 from ..data.group_moments import Groups
-from ..data.responses import Simplex, SoftRange
+from ..data.responses import Ordered, Simplex, SoftRange
+from ..data.several import Several
 from ..design import Encoder, Expression, Factor, Product, Sample, Schema
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit, Selection
 from ..fitting.families.glm import Families
 from ..fitting.families.ising import Ising
+from ..fitting.filling import Filling
 from ..fitting.groups import CORE, LAD, GroupFit
 from ..fitting.linear.base import PathFit
 from ..fitting.linear.lasso import Lasso
@@ -49,6 +52,7 @@ from ..inference.errors.widths import Widths
 from ..numerics.covariance import Covariance
 from ..prediction.domain import Domain, Subspace
 from ..prediction.families import FamilyFit
+from ..prediction.hazard import Hazard
 from ..prediction.links import HeldOut
 from ..prediction.reductions import PFCFit, Reduction
 from ..prediction.rules import ExtendedRule, InverseRule, LinearRule, MappedRule
@@ -74,13 +78,20 @@ RECORDS: dict[str, tuple[type, str]] = {
     "basis.given": (bases.Given, ""),
     "design.schema": (
         Schema,
-        "response classes width encoder formula dropped covariates row_options missing_cells",
+        "response classes width encoder formula dropped covariates row_options missing_cells "
+        "special",
     ),
-    "design.sample": (Sample, "schema x y weights source_index rows basis_columns counts groups"),
+    "design.sample": (
+        Sample,
+        "schema x y weights source_index rows basis_columns counts groups outcomes",
+    ),
     "design.encoder": (Encoder, "names columns column_places factors products"),
     "design.factor": (Factor, "expression levels width numeric_inputs rowwise"),
     "design.product": (Product, "factors contrasts term"),
     "design.expression": (Expression, "name code variables constants modules one_by_one"),
+    "response.ordered": (Ordered, "name labels"),
+    "response.several": (Several, "name labels spreads"),
+    "response.censored": (Censored, "name"),
     "step.adjust": (Adjust, "count given centre white slopes explained level"),
     "estimator.suited": (Suited, "ndir"),
     "estimator.isotropic": (Isotropic, "ndir"),
@@ -96,6 +107,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "estimator.nonlinear": (Nonlinear, "ndir features searches preprocesses linear"),
     "estimator.recipe": (Recipe, "inputs steps transforms ndir"),
     "estimator.preprocessed": (Preprocessed, "steps inner"),
+    "estimator.filling": (Filling, "inner"),
     "estimator.robust": (Robust, "inner is_optional"),
     "estimator.lad": (LAD, _GROUPED),
     "estimator.core": (CORE, _GROUPED),
@@ -109,7 +121,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "fit": (
         Fit,
         "estimator reduction method steps tuning held_out selection beta basis_names reason floor "
-        "outliers",
+        "outliers filled",
     ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
     "fit.reduction": (Reduction, _REDUCTION),
@@ -155,13 +167,14 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance widths"),
     "inference.widths": (Widths, "grid scales"),
+    "inference.hazard": (Hazard, "centre slope times cumulative"),
     "domain": (Domain, "subspace limits"),
     "domain.subspace": (Subspace, "columns mean spreads axes variances"),
     "domain.watch": (Watch, "columns centre white on_scores rejects_blank"),
     "derived": (
         Derived,
         "rules intervals errors covariance training_error score spreads score_spreads explained "
-        "importance activity misfit gap_variance domain watch",
+        "importance activity misfit gap_variance domain watch hazards scores",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

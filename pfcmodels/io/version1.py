@@ -177,8 +177,8 @@ def _derived(old: Old, fit: Fit) -> Derived:
     )
     covariance, ssr = memo.get("covariance"), memo.get("ssr", np.nan)
     if "root" in memo:
-        intervals["linear"], errors, covariance = classical(
-            Predictor((), reduction), memo["root"], ssr, old.nobs
+        (intervals["linear"],), errors, covariance = classical(
+            Predictor((), reduction), memo["root"], np.array([ssr]), old.nobs, np.ones(1)
         )
     if isinstance(reduction, GroupFit):
         spreads, importance = None, group_importance(reduction)

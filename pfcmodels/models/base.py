@@ -25,6 +25,7 @@ from ..design import (
 from ..docstrings import documented
 from ..fitting.derived import DataRemovedError
 from ..fitting.estimator import Estimator
+from ..fitting.filling import filling
 from ..fitting.gaps import allowing_gaps
 from ..fitting.preprocessed import preprocessed
 from ..io.archive import Saveable
@@ -63,7 +64,9 @@ class Model(Saveable, StatsmodelsModel):
         self.__setstate__(
             {"sample": sample, "estimator": estimator, "basis": basis, "steps": steps}
         )
-        if sample.schema.missing_cells is not None and not self._models_gaps:
+        # In the other models, missing="model" serves only rows that lack some of their responses.
+        cells, has_parts = sample.schema.missing_cells, len(sample.schema.kind.names) > 1
+        if cells is not None and not self._models_gaps and (cells or not has_parts):
             raise ValueError(
                 f'missing="model" is for PFC, not {type(self).__name__}. Use pfc(), fill the gaps, '
                 'or pass missing="drop".'
@@ -150,7 +153,7 @@ class Model(Saveable, StatsmodelsModel):
             weights = counts * (sample.weights / sample.weights.max())
             weights *= counts.sum() / weights.sum()
         rest = (None, np.eye(f.shape[1]), sample.counts, sample.groups)
-        rows = Data(sample.x, sample.y, f, weights, self.schema.kind, *rest)
+        rows = Data(sample.x, sample.y, f, weights, self.schema.kind.of(sample.outcomes), *rest)
         count = len(self.schema.covariates.names) if self.schema.covariates else 0
         steps = [self._estimator.adjustment(count)] if count else []
         steps = [Completion(count), *steps] if self.schema.missing_cells else steps
@@ -174,9 +177,8 @@ class Model(Saveable, StatsmodelsModel):
 
     @property
     def endog(self) -> Array:
-        """The response in the rows in use."""
-        y = self.sample.y
-        return y if self.schema.kind.columns is None else self.schema.class_index.to_numpy()[y]
+        """The response in the rows in use: with a column for each of several, or (time, event)."""
+        return self.sample.observed
 
     @property
     def exog(self) -> Matrix:
@@ -300,14 +302,15 @@ class Model(Saveable, StatsmodelsModel):
 
     def _whole(self, request: Estimator) -> Estimator:
         """The estimator with all that goes before it, as each fold repeats it."""
-        return preprocessed(self._steps, request)
+        return preprocessed(self._steps, filling(request, self.data))
 
     def _fit(self, kind: type[R], request: Estimator, plan: Plan) -> R:
         self.require_unchanged(thorough=False)
         request = self._whole(request)
         with self.naming():
             fitted = request.fit(self.data, plan)
-        fitted = fitted if self.schema.missing_cells is None else allowing_gaps(fitted)
+        if self._models_gaps and self.schema.missing_cells is not None:
+            fitted = allowing_gaps(fitted)
         basis = fitted.data.basis
         model = self if basis is self.data.basis else self._with(basis=basis)
         return kind(model, request, fitted, plan=plan)

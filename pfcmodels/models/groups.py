@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.bases import cut_points
 from ..data.group_moments import Groups
-from ..design import RowOptions, from_covariances, read_formula
+from ..design import RowOptions, Sample, from_covariances, read_formula
 from ..docstrings import documented
 from ..fitting.derived import Derived
 from ..fitting.estimator import Fit
@@ -107,12 +107,8 @@ class LADModel(_GroupModel, tag="model.lad"):
         adjust: Any = None,
         missing: str = "raise",
     ) -> None:
-        super().__init__(
-            as_sample(
-                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
-            ),
-            LAD(ndir),
-        )
+        rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
+        super().__init__(_one_response("LAD", as_sample(endog, exog, rows)), LAD(ndir))
         data, values = self.data, np.unique(self.sample.y)
         if slices is not None:
             self.schema.kind.require_numbers("slices", "Leave it out.")
@@ -155,9 +151,8 @@ class COREModel(_GroupModel, tag="model.core"):
         adjust: Any = None,
         missing: str = "raise",
     ) -> None:
-        sample = as_sample(
-            endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
-        )
+        rows = RowOptions(missing, weights, None, freq_weights, groups, adjust)
+        sample = _one_response("CORE", as_sample(endog, exog, rows))
         values, codes = np.unique(sample.y, return_inverse=True)
         labels = sample.schema.classes or tuple(
             (values if (values % 1).any() else values.astype(int)).tolist()
@@ -198,6 +193,11 @@ class COREModel(_GroupModel, tag="model.core"):
         state = {"schema": schema, "sample": None, "estimator": estimator, "basis": None}
         model.__setstate__(state | {"given": groups})
         return model
+
+
+def _one_response(what: str, sample: Sample) -> Sample:
+    sample.schema.kind.require_one_number(what, "Use pfc().")
+    return sample
 
 
 @documented

@@ -49,7 +49,8 @@ def _given_folds(sample: Sample, data: Data, cv: Any) -> Folds:
     if hasattr(cv, "split"):
         groups = () if sample.groups is None else (sample.groups,)
         try:
-            return Folds.from_splits(cv.split(np.zeros((n, 1)), sample.y, *groups), n)
+            strata = data.response.strata(data.y)
+            return Folds.from_splits(cv.split(np.zeros((n, 1)), strata, *groups), n)
         except (ValueError, IndexError) as error:
             raise ValueError(
                 f"cv={cv!r} cannot split these {n:,} rows: {error} Give the model `groups`, or "

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..data.bases import Basis, Given
+from ..data.bases import Basis, Categorical, Given
+from ..data.responses import Ordered
 from ..design import Sample
 from ..fitting.reducer import Reducer
 from ..numerics.record import Array
@@ -20,6 +21,9 @@ class BasisModel(Model):
     ) -> None:
         if not (basis is None or isinstance(basis, Basis)):
             sample, basis = replace(sample, basis_columns=_given_columns(basis, sample)), Given()
+        is_ordered = isinstance(sample.schema.kind, Ordered)
+        if basis is None and is_ordered and estimator.ndir not in (None, 0, 1):
+            basis = Categorical()  # The levels' order alone gives only one direction.
         super().__init__(sample, estimator, basis, preprocess)
 
     @property
@@ -28,7 +32,7 @@ class BasisModel(Model):
         return cast(Reducer, self.estimator).ndir
 
     def _check(self) -> None:
-        if cast(Basis, self.basis).needs_numbers:
+        if cast(Basis, self.basis).needs_numbers and not self.schema.kind.has_order:
             remedy = "Leave out `basis`, or convert the response to numbers."
             self.schema.kind.require_numbers(f"The basis {self.basis}", remedy)
         super()._check()
@@ -45,10 +49,7 @@ def _given_columns(given: Any, sample: Sample) -> Array:
             "pm.basis.poly(3), a function of y, or an array with a row for each observation."
         )
     if callable(given):
-        schema = sample.schema
-        given = given(
-            schema.class_index.to_numpy()[sample.y] if schema.classes else sample.y.copy()
-        )
+        given = given(sample.observed.copy())
     columns = sample.align(given, "basis")
     is_matrix = columns.dtype.kind in "iufb" and columns.ndim <= 2 and columns.size
     if not (is_matrix and np.isfinite(columns).all()):

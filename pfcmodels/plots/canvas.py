@@ -35,13 +35,13 @@ def new_axes(ax: Any, height: float = 4.2) -> Any:
     return ax
 
 
-def new_panels(ax: Any, count: int, height: float | None = None) -> list[Any]:
-    """The first of the given Axes, or a grid of new ones on one vertical scale."""
+def new_panels(ax: Any, count: int, height: float | None = None, shared: bool = True) -> list[Any]:
+    """The first of the given Axes, or a grid of new ones, on one vertical scale if `shared`."""
     if ax is None:
         across = 2 if count == 4 else min(count, 3)
         down = -(-count // across)
         figure = _new_figure(height or 1 + 1.8 * down)
-        ax = figure.subplots(down, across, sharey=True, squeeze=False)
+        ax = figure.subplots(down, across, sharey=shared, squeeze=False)
         for spare in ax.flat[count:]:
             spare.remove()
     return [new_axes(own) for own in np.ravel(ax)[:count]]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ..data.bases import Slices
 from ..data.dataset import Data
-from ..fitting.estimator import Fitted
 from ..numerics.blocks import dense
 from ..numerics.linalg import centred, reciprocal, whitening
 from ..numerics.record import Array
@@ -73,9 +72,9 @@ def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax
     return ax.figure
 
 
-def draw_diagnostics(fitted: Fitted, values: Array, index: pd.Index, ax: Any) -> Any:
+def draw_diagnostics(data: Data, scores: Array, values: Array, index: pd.Index, ax: Any) -> Any:
     """Influence is Cook's distance in the regression on the reduction."""
-    data, scores, ax = fitted.data, fitted.scores, new_axes(ax)
+    ax = new_axes(ax)
     white = centred(scores, data.weights) @ whitening(scores, data.weights)
     leverage = np.minimum((1 + np.square(white).sum(axis=1)) / data.n, 0.999)
     if data.response.is_discrete:

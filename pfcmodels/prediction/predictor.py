@@ -16,7 +16,7 @@ class Predictor(Record):
     reduction: Reduction
     rule: Rule | None = None
     """Without one, the predictor gives the scores."""
-    floor: float | None = None
+    floor: float | Array | None = None
 
     def scores(self, x: Matrix) -> Array:
         """What the rule takes: the reduction, and then any covariates."""

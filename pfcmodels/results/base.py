@@ -12,25 +12,29 @@ import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
 from ..data.completion import without_completion
-from ..data.dataset import features
-from ..data.responses import Response
+from ..data.dataset import Data, features
+from ..data.responses import Numbers, Response
+from ..data.several import Several, observed_moments
 from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
 from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
+from ..fitting.filling import filled
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..io.archive import Saveable, save
 from ..numerics.checks import Unavailable, check_choice, check_count
 from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
-from ..plots.canvas import plot
+from ..plots.canvas import plain_text, plot
 from ..plots.effects import draw_effects, effect_of
 from ..plots.reduction import draw_diagnostics
+from ..plots.responses import response_panels
 from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit, Reduction
 from ..prediction.watch import Watch
 from ..selection.folds import Plan
-from .summary import Summary, design_notes, listed
+from .labels import as_response, as_table, not_classes, require_measured
+from .summary import Summary, design_notes, listed, response_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,7 +158,7 @@ class Results(Saveable, StatsmodelsResults):
         -------
         Predictor
             Call it for the predicted response or class probabilities, or its `scores` for the
-            reduction.
+            reduction. Several responses come in units of their standard deviations.
         """
         fit, rules = self._fit, self._derived.rules
         check_choice("method", method := fit.method if method is None else method, self.methods)
@@ -183,7 +187,7 @@ class Results(Saveable, StatsmodelsResults):
 
     def predict(
         self, data: Any = None, method: str | None = None, *, adjust: Any = None, exog: Any = None
-    ) -> pd.Series:
+    ) -> pd.Series | pd.DataFrame:
         """Predict the response.
 
         Parameters
@@ -199,8 +203,9 @@ class Results(Saveable, StatsmodelsResults):
 
         Returns
         -------
-        Series
-            Numbers or class labels, with NaN in a row that lacks a predictor.
+        Series or DataFrame
+            Numbers or class labels, with NaN in a row that lacks a predictor. Several responses
+            have a column each. Censored times have a risk score, which is higher for sooner events.
 
         Warns
         -----
@@ -208,7 +213,7 @@ class Results(Saveable, StatsmodelsResults):
             Once, with a count, if rows are far outside the training data. This is a quick check:
             `get_prediction` has the full one.
         """
-        label = partial(as_response, self._response, self.classes)
+        label = partial(as_response, self._schema)
         return self._apply(self.predictor(method), label, exog if data is None else data, adjust)
 
     def predict_proba(
@@ -227,30 +232,36 @@ class Results(Saveable, StatsmodelsResults):
             A column for each class.
         """
         if self.classes is None:
-            raise ValueError(
-                f"predict_proba needs a class response, and {self._schema.response!r} is numeric. "
-                "Wrap it in C(), or give it the category dtype."
-            )
+            raise not_classes(self._schema, "predict_proba")
         if (method or self.method) == "linear":
             raise ValueError('The linear rule gives no probabilities. Use method="inverse".')
         return self._apply(self.predictor(method), partial(as_table, self.classes), data, adjust)
 
     @property
-    def fittedvalues(self) -> pd.Series:
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
         """The predictions for the training rows."""
         values = self.predictor().from_scores(self._inputs())
-        return as_response(self._response, self.classes, values, self.model.sample.index)
+        return as_response(self._schema, values, self.model.sample.index)
 
     @property
-    def resid(self) -> pd.Series:
+    def resid(self) -> pd.Series | pd.DataFrame:
         """The response less `fittedvalues`."""
-        self._response.require_numbers("resid")
-        return (self.model.sample.y - self.fittedvalues).rename("resid")
+        require_measured(self._schema, "resid", "For classes, use predict_proba.")
+        residuals = self.model.endog - self.fittedvalues
+        return residuals if residuals.ndim > 1 else residuals.rename("resid")
 
     @property
-    def rsquared(self) -> float:
-        """Of the default prediction rule on the training rows; NaN for a class response."""
-        return np.nan if self._response.is_discrete else self._score()
+    def rsquared(self) -> float | pd.Series:
+        """Of the default rule on the training rows, for each response; NaN for classes or times."""
+        if isinstance(response := self._response, Several):
+            if self._derived.scores is None:
+                data = self._fitted.data
+                errors = response.decode(self._values()) - data.response.observed(data.y)
+                bias, spread = observed_moments(errors, data.weights)
+                whole = observed_moments(data.response.observed(data.y), data.weights)[1]
+                self._derived.scores = 1 - (bias**2 + spread**2) / whole**2
+            return pd.Series(self._derived.scores, response.names, name="rsquared", copy=True)
+        return self._score() if isinstance(response, Numbers) else np.nan
 
     def summary(self, alpha: float = 0.05, top: int | None = None) -> Summary:
         """Tables for a report.
@@ -325,9 +336,24 @@ class Results(Saveable, StatsmodelsResults):
         return draw_effects(effects, list(schema.names[places]), fitted, method or self.method, ax)
 
     @plot
-    def plot_diagnostics(self, ax: "Axes | None" = None) -> "Figure":
+    def plot_diagnostics(self, ax: "Axes | Sequence[Axes] | None" = None) -> "Figure":
         """Residuals against fitted values, with the most influential rows labelled."""
-        return draw_diagnostics(self._fitted, self._values(), self._fitted_index, ax)
+        fitted, values = self._fitted, self._values() * self._response.scales
+        if self.classes is not None or len(names := self._response.names) == 1:
+            return draw_diagnostics(
+                fitted.data.as_number(), fitted.scores, values, self._fitted_index, ax
+            )
+        gaps = fitted.data.response.gaps(fitted.data.y)
+        for k, panel in enumerate(response_panels(ax, len(names))):
+            rows = np.arange(len(values)) if gaps is None else np.flatnonzero(~gaps[:, k])
+            own = (
+                fitted.data.as_number(k).responses(rows),
+                fitted.scores[rows],
+                values[rows, k, None],
+            )
+            figure = draw_diagnostics(*own, self._fitted_index[rows], panel)
+            panel.set_xlabel(f"fitted {plain_text(names[k])}")
+        return figure
 
     @plot
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
@@ -389,11 +415,22 @@ class Results(Saveable, StatsmodelsResults):
 
     @cached_property
     def _fitted(self) -> Fitted:
-        data, plan = self.model.data, self._plan
-        if outliers := self._fit.outliers:
-            data, plan = outliers.removed_from(data), outliers.narrowed(plan)
+        outliers, cells = self._fit.outliers, self._fit.filled
+        data = self._as_seen if cells is None else filled(self._as_seen, cells)
+        return Fitted(self._fit, data, outliers.narrowed(self._plan) if outliers else self._plan)
+
+    @cached_property
+    def _as_seen(self) -> Data:
+        """The fit's rows before any missing response was filled from the predictors."""
+        data = self.model.data
+        data = self._fit.outliers.removed_from(data) if self._fit.outliers else data
         later = without_completion(self._fit.steps)[len(without_completion(data.steps)) :]
-        return Fitted(self._fit, data.prepared(later, False), plan)
+        return data.prepared(later, False)
+
+    def _tested(self, what: str) -> Data:
+        """The rows for a test."""
+        data = self._checked().data.require_complete(what)
+        return data if self._fit.filled is None else self._as_seen
 
     @property
     def _fitted_index(self) -> pd.Index:
@@ -465,7 +502,7 @@ class Results(Saveable, StatsmodelsResults):
         derived = self._derived
         if derived.score is None:
             data = self._fitted.data
-            errors = data.response.errors(self._values(), data.y)
+            errors = data.response.errors(self._values(), data.y, data.weights)
             derived.training_error = float(weighted_mean(errors, data.weights))
             derived.score = data.response.score(derived.training_error, data.y, data.weights)
         return derived.score
@@ -517,10 +554,11 @@ class Results(Saveable, StatsmodelsResults):
         left = {name: value for name, value in left.items() if value is not None}
         summary.add_facts(fit.estimator.title, {"Response": schema.response, **left}, right)
         summary.lead += design_notes(schema)
+        summary.notes += response_notes(response, has_fills=fit.filled is not None)
 
     def _learn_from_rows(self) -> None:
         """Compute all that should outlive the training rows."""
-        self._score()
+        _ = self._score(), self.rsquared
         self._derived.importance = self.importance.to_numpy()
         self._spreads()
         self._learn_watch()
@@ -539,6 +577,7 @@ class Results(Saveable, StatsmodelsResults):
         self._learn_from_rows()
         steps = tuple(own.concealed(self.model.data.distinct_rows) for own in self._fit.steps)
         fit = replace(self._fit, reduction=reduction, steps=steps, held_out=None)
+        fit = fit if fit.filled is None else replace(fit, filled=np.empty(0))
         rules = {
             name: rule if name == self.method else rule.summarised()
             for name, rule in self._derived.rules.items()
@@ -570,17 +609,3 @@ def _labelled(
 ) -> Any:
     x, index = new_predictors(schema, data, adjust)
     return label(predictor.from_scores(checked_scores(schema, predictor, x, watch)), index)
-
-
-def as_table(columns: pd.Index, values: Array, index: pd.Index | None) -> pd.DataFrame:
-    return pd.DataFrame(values, index, columns, copy=False)
-
-
-def as_response(
-    response: Response, classes: pd.Index | None, values: Array, index: pd.Index | None
-) -> pd.Series:
-    y, absent = response.decode(values), np.isnan(values[:, 0])
-    if classes is None:
-        return pd.Series(y, index, name=response.name, copy=False)
-    labels = pd.Series(classes.take(y), index, name=response.name)
-    return labels.astype(object).mask(absent) if absent.any() else labels

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from ..data.dataset import features
+from ..data.responses import Numbers
 from ..design import is_dask, new_predictors
 from ..fitting.estimator import Estimator, refit_and_predict
 from ..fitting.gaps import gap_variances
@@ -22,12 +23,14 @@ from ..numerics.linalg import weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import run_tasks
 from ..selection.validation import CrossValidation
-from .base import as_response, as_table, checked_scores
-from .domain import DomainResults
-from .intervals import ClassPrediction, Prediction, check_alpha
+from .base import checked_scores
+from .domain import Distances, DomainResults, Measured
+from .intervals import ClassPrediction, Prediction, Predictions, check_alpha
+from .labels import as_response, as_table
 from .summary import Summary
 
 _SHOWN_COVARIATES = 10
+_SHOWN_RESPONSES = 4
 _GAP_ROWS = 500
 """Enough for a mean."""
 
@@ -37,7 +40,8 @@ class CoefficientResults(DomainResults):
     def params(self) -> pd.Series | pd.DataFrame:
         """The intercept and slopes of the linear rule, in the data's units.
 
-        For a class response there is a column for each class's indicator.
+        There is a column for each of several responses, or for each class's indicator. For
+        censored times they are those of the risk score.
         """
         return self._by_parameter(self.predictor("linear").coefficients())
 
@@ -85,12 +89,15 @@ class CoefficientResults(DomainResults):
         DataFrame
         """
         self._response.require_numbers("cov_params")
+        if len(self._response.names) > 1:
+            remedy = "See bse and predictor_test, or fit one alone."
+            raise self._response.refusal("A covariance of `params`", "one response", remedy)
         uncentred, names = self.predictor("linear").uncentred, self._schema.param_names
         return pd.DataFrame(uncentred(uncentred(self._covariance().copy()).T), names, names)
 
     def get_prediction(
         self, data: Any = None, method: str | None = None, *, adjust: Any = None, exog: Any = None
-    ) -> Prediction | ClassPrediction:
+    ) -> Distances:
         """Predictions with intervals or class probabilities, and a flag on rows that are unusual.
 
         Intervals for new responses come from cross-validated errors of the whole fit, tuning
@@ -104,7 +111,7 @@ class CoefficientResults(DomainResults):
 
         Returns
         -------
-        Prediction or ClassPrediction
+        Prediction, Predictions, ClassPrediction or SurvivalPrediction
             Call its `summary_frame()`, in which `outside` marks a row that is unlike the training
             rows, by its `t2` or its `q`.
         """
@@ -119,34 +126,46 @@ class CoefficientResults(DomainResults):
             x, index = new_predictors(self._schema, data, adjust)
         values = predictor.from_scores(checked_scores(self._schema, predictor, x))
         measured = self._measured(None if data is None and self._domain() else x, index)
+        return self._prediction(method, x, values, measured)
+
+    def _prediction(self, method: str, x: Matrix, values: Array, measured: Measured) -> Distances:
+        index, response = measured[0].index, self._response
         if (classes := self.classes) is not None:
             table = as_table(classes, values, index).iloc[:, : 0 if method == "linear" else None]
-            labels = as_response(self._response, classes, values, index)
-            return ClassPrediction(*measured, labels, table)
-        self._response.require_numbers("get_prediction")
-        if failures := self._learn_intervals([method]):
-            raise Unavailable(
-                f"Prediction intervals refit the model to folds, and a refit failed: {failures[0]}"
+            return ClassPrediction(*measured, as_response(self._schema, values, index), table)
+        self._require_errors(method)
+        predictor, floors = self.predictor(method), self._fit.floor
+        found = []
+        for k, scale in enumerate(response.scales):
+            sizes, se, df = (
+                self._derived.intervals[_key(method, k)],
+                np.full(len(values), np.nan),
+                np.nan,
             )
-        mean = values[:, 0]
-        sizes, se, df = self._derived.intervals[method], np.full(len(mean), np.nan), np.nan
-        unseen = gap_variances(predictor, x)
-        if sizes.mean_variance is not None:
-            se, df = np.sqrt(self._mean_variances(x) + unseen), self.df_resid
-        return Prediction(
-            *measured,
-            pd.Series(mean, index, name="mean"),
-            pd.Series(se, index, name="mean_se"),
-            df,
-            sizes,
-            self._fit.floor,
-            (unseen - self._gap_variance()).clip(0) * np.isnan(se),
-        )
+            unseen = gap_variances(predictor, x, k)
+            if sizes.mean_variance is not None:
+                se, df = np.sqrt(self._mean_variances(x, k) + unseen) * scale, self.df_resid
+            own = Prediction(
+                *measured,
+                pd.Series(values[:, k] * scale, index, name="mean"),
+                pd.Series(se, index, name="mean_se"),
+                df,
+                sizes,
+                None if floors is None else np.ravel(floors)[k],
+                (unseen - self._gap_variance(k)).clip(0) * np.isnan(se) * scale**2,
+            )
+            found.append(own)
+        if len(found) == 1:
+            return found[0]
+        return Predictions(*measured, dict(zip(response.names, found, strict=True)))
 
     def _by_parameter(self, values: Array) -> pd.Series | pd.DataFrame:
-        if self.classes is None:
-            return pd.Series(values[:, 0], self._schema.param_names, copy=False)
-        return pd.DataFrame(values, self._schema.param_names, self.classes)
+        names, response = self._schema.param_names, self._response
+        if self.classes is not None:
+            return pd.DataFrame(values, names, self.classes)
+        if len(response.names) > 1:
+            return pd.DataFrame(values * response.scales, names, list(response.names))
+        return pd.Series(values[:, 0], names, copy=False)
 
     def _errors(self) -> StandardErrors:
         if self._derived.errors is None:
@@ -175,31 +194,42 @@ class CoefficientResults(DomainResults):
             self._derived.covariance = self._fit.estimator.covariance(self._checked())
         return self._derived.covariance
 
-    def _mean_variances(self, x: Matrix) -> Array:
+    def _mean_variances(self, x: Matrix, k: int) -> Array:
         covariance, variances = self._covariance(), np.empty(x.shape[0])
-        mean = self._fit.reduction.mean
+        covariance, mean = (
+            covariance[k] if covariance.ndim > 2 else covariance,
+            self._fit.reduction.mean,
+        )
         centre = np.pad(mean, (0, len(covariance) - 1 - len(mean)))
         for rows, block in centred_blocks(features(self._fit.steps, x), centre):
             through = block @ covariance[1:, 1:] + 2 * covariance[0, 1:]
             variances[rows] = covariance[0, 0] + (through * block).sum(axis=1)
         return variances
 
-    def _gap_variance(self) -> float:
+    def _gap_variance(self, k: int = 0) -> float:
         """What gaps add to the error of an average training row, and so to held-out errors."""
-        if self._schema.missing_cells and self._derived.gap_variance is None:
-            data = self.model.data
+        if not self._schema.missing_cells:
+            return 0.0
+        if self._derived.gap_variance is None:
+            data, targets = self.model.data, range(len(self._response.names))
             rows = data.spaced_rows(_GAP_ROWS)
-            variances = gap_variances(self.predictor(), self.model.sample.x[rows])
-            self._derived.gap_variance = float(weighted_mean(variances, data.frequencies[rows]))
-        return self._derived.gap_variance or 0.0
+            each = [gap_variances(self.predictor(), self.model.sample.x[rows], j) for j in targets]
+            self._derived.gap_variance = weighted_mean(np.transpose(each), data.frequencies[rows])
+        return float(self._derived.gap_variance[k])
 
-    def _learn_intervals(self, methods: Sequence[str]) -> list[Unavailable]:
+    def _require_errors(self, method: str) -> None:
+        if failures := self._learn_errors([method]):
+            raise Unavailable(
+                f"Prediction intervals refit the model to folds, and a refit failed: {failures[0]}"
+            )
+
+    def _learn_errors(self, methods: Sequence[str]) -> list[Unavailable]:
         """Learn the errors of new rows under these rules. Returns the refits that failed."""
-        known, failures = self._derived.intervals, list[Unavailable]()
+        known, failures = self._derived.intervals | self._derived.hazards, list[Unavailable]()
         if not (methods := [method for method in methods if method not in known]):
             return failures
         if formula := self._fit.estimator.error_sizes(self._checked()):
-            known["linear"] = formula
+            self._derived.intervals |= {_key("linear", k): own for k, own in enumerate(formula)}
             return failures
         data = self.model.data.require_in_memory("get_prediction")
         cv = CrossValidation(data, self._plan, is_outer=True)
@@ -208,25 +238,32 @@ class CoefficientResults(DomainResults):
         rows = np.concatenate(cv.folds.tests)
         # The intervals are for new rows without gross errors.
         is_sound = ~np.isin(rows, self._fit.outliers.rows if self._fit.outliers else [])
-        rows = rows[is_sound]
         for method, pieces in zip(methods, zip(*folds, strict=True), strict=True):
             if failed := [own for own in pieces if isinstance(own, Unavailable)]:
                 failures += failed
-                continue
+            else:
+                self._keep_errors(method, np.concatenate(pieces)[is_sound], rows[is_sound])
+        return failures
+
+    def _keep_errors(self, method: str, predicted: Array, rows: Array) -> None:
+        """From the held-out predictions of these rows."""
+        data, fitted = self.model.data, self._fitted.data.source or self._fitted.data
+        gaps = data.response.gaps(data.y[rows])
+        for k, scale in enumerate(data.response.scales):
             mean_variance = None
             if method == "linear" and not self._errors().reason:
-                own = self._fitted.data.source or self._fitted.data
-                mean_variance = float(weighted_mean(self._mean_variances(own.x), own.weights))
-            predicted = np.concatenate(pieces)[is_sound, 0]
-            known[method] = ErrorSizes.observed(predicted, data.responses(rows), mean_variance)
-        return failures
+                variances = self._mean_variances(fitted.x, k) * scale**2
+                mean_variance = float(weighted_mean(variances, fitted.weights))
+            seen = slice(None) if gaps is None else ~gaps[:, k]
+            own = predicted[seen, k] * scale, data.responses(rows[seen]).as_number(k)
+            self._derived.intervals[_key(method, k)] = ErrorSizes.observed(*own, mean_variance)
 
     def _learn_from_rows(self) -> None:
         super()._learn_from_rows()
         self._errors()
         with suppress(Unavailable):
             self._response.require_numbers("An interval")
-            self._learn_intervals(list(self._derived.rules))
+            self._learn_errors(list(self._derived.rules))
             self._gap_variance()
             self._covariance()
 
@@ -235,34 +272,45 @@ class CoefficientResults(DomainResults):
     ) -> None:
         names, errors, alpha = self._schema.param_names, self._errors(), summary.alpha
         covariates = np.arange(1 + self._schema.width, len(names))[:_SHOWN_COVARIATES]
-        rows = np.concatenate([[0], summary.shown + 1, covariates])
-        coefficients = self.predictor("linear").coefficients()[rows, 0]
-        columns: dict[str, Any] = {"coef": coefficients}
-        if errors.params is not None:
-            se = errors.params[rows, 0]
-            half, t = (
-                stdtrit(errors.df, 1 - alpha / 2) * se,
-                coefficients / np.where(se, se, np.nan),
-            )
-            columns |= {
-                "std err": se,
-                "t": _fixed(t, 2),
-                "P>|t|": _fixed(2 * stdtr(errors.df, -np.abs(t)), 3),
-                f"[{alpha / 2:g}": coefficients - half,
-                f"{1 - alpha / 2:g}]": coefficients + half,
-            }
+        rows, response = np.concatenate([[0], summary.shown + 1, covariates]), self._response
+        every = self.predictor("linear").coefficients()[rows] * response.scales
+        for k, coefficients in enumerate(every.T[:_SHOWN_RESPONSES]):
+            columns: dict[str, Any] = {"coef": coefficients}
+            if errors.params is not None:
+                se = errors.params[rows, k] * response.scales[k]
+                half, t = (
+                    stdtrit(errors.df, 1 - alpha / 2) * se,
+                    coefficients / np.where(se, se, np.nan),
+                )
+                columns |= {
+                    "std err": se,
+                    "t": _fixed(t, 2),
+                    "P>|t|": _fixed(2 * stdtr(errors.df, -np.abs(t)), 3),
+                    f"[{alpha / 2:g}": coefficients - half,
+                    f"{1 - alpha / 2:g}]": coefficients + half,
+                }
+            if with_importance:
+                shown = summary.importance[summary.shown]
+                columns["importance"] = np.pad(shown, (1, len(covariates)), constant_values=np.nan)
+            body = list(zip(names[rows], *columns.values(), strict=True))
+            of = "" if isinstance(response, Numbers) else f": {response.names[k]}"
+            summary.add_rows(title + of + summary.suffix, list(columns), body)
         if with_importance:
-            shown = summary.importance[summary.shown]
-            columns["importance"] = np.pad(shown, (1, len(covariates)), constant_values=np.nan)
             self._note_errors(summary)
-        body = list(zip(names[rows], *columns.values(), strict=True))
-        summary.add_rows(title + summary.suffix, list(columns), body)
+        if every.shape[1] > _SHOWN_RESPONSES:
+            summary.notes.append(
+                f"{_SHOWN_RESPONSES} of the {every.shape[1]} responses are shown. See params."
+            )
         if len(covariates) < (count := len(self._schema.covariate_names)):
             summary.notes.append(f"{len(covariates)} of the {count} covariates are shown.")
         if errors.params is not None and "groups" in self._schema.row_options:
             summary.notes.append(
                 f"Standard errors are clustered (CR3), with t on {errors.df:.0f} df."
             )
+
+
+def _key(method: str, position: int) -> str:
+    return f"{method} {position}" if position else method
 
 
 def _fixed(values: Array, places: int) -> list[str]:

@@ -1,7 +1,7 @@
 """The outcome of `cross_validate`: held-out predictions, their measures, summary and plot."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,12 @@ import pandas as pd
 from ..design import Schema
 from ..numerics.checks import check_choice
 from ..numerics.record import Array
-from ..plots.held_out import draw_classes, draw_predicted
-from ..selection.measures import Predictions, auc, pooled_rows
+from ..plots.held_out import draw_predicted
+from ..plots.responses import draw_responses
+from ..selection.measures import pooled_rows
 from ..selection.validation import CrossValidation
-from .summary import Report, cell, design_notes, listed
+from .labels import as_response, not_classes, require_measured
+from .summary import Report, cell, design_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,6 +30,9 @@ _MEASURES = {
     "balanced_accuracy": "Balanced accuracy",
     "auc": "AUC",
     "log_loss": "Log loss",
+    "rps": "Ranked probability score",
+    "concordance": "Concordance",
+    "concordance_se": "Its standard error",
 }
 
 
@@ -39,17 +44,19 @@ class HeldOutResults:
 
     Attributes
     ----------
-    predictions : Series
-        Numbers, or class labels.
-    observed : Series
+    predictions : Series or DataFrame
+        As from `predict`.
+    observed : Series or DataFrame
         The response in the same rows.
     folds : Series
         The fold that held each row out, from 0.
-    metrics : Series
+    metrics : Series or DataFrame
         Of all folds' predictions together, with any weights. For numbers: `rmse`, `rsquared`,
         `bias` (the mean of predicted less observed), `rpd` (the response's standard deviation,
         with divisor n − 1, over `rmse`) and `mae`. For classes: `accuracy`, `balanced_accuracy`,
-        `auc` (beyond two classes, the mean of each against the rest) and `log_loss`.
+        `auc` (beyond two classes, the mean of each against the rest) and `log_loss`; and if
+        they are ordered, the ranked probability score `rps`. Several responses have a column each.
+        For censored times: `concordance`, of pairs within a fold, and `concordance_se`.
     nobs : float
         The rows held out, each counted by its frequency.
     """
@@ -69,39 +76,31 @@ class HeldOutResults:
         self._schema, self._title, self._nfolds = schema, title, len(pieces)
         self._y, self._values = data.y[rows], np.concatenate(pieces)[order]
         self._weights, self._rows = weights[order], (len(once), len(data.y))
+        self._held, self._positions = data.responses(once), rows
         self.nobs = float(len(once) if data.counts is None else data.counts[once].sum())
 
-        def labelled(coded: Array) -> pd.Series:
-            values = coded if schema.classes is None else schema.class_index.take(coded)
-            return pd.Series(values, index[rows], name=schema.response, copy=True)
-
-        self.predictions = labelled(schema.kind.decode(self._values))
-        self.observed = labelled(self._y)
-        self.folds = pd.Series(np.arange(len(sizes)).repeat(sizes)[order], index[rows], name="fold")
-        metrics = self._of_numbers() if schema.classes is None else self._of_classes()
-        self.metrics = pd.Series(metrics, name=schema.response, dtype=float)
+        self._response, self._folds = data.response, np.arange(len(sizes)).repeat(sizes)[order]
+        self.predictions = as_response(schema, self._values.copy(), index[rows])
+        self.folds = pd.Series(self._folds, index[rows], name="fold", copy=True)
+        self.observed = self._observed()
+        self.metrics = self._metrics()
 
     @property
-    def resid(self) -> pd.Series:
-        """`observed` less `predictions`, for a numeric response."""
-        self._schema.kind.require_numbers("resid", "For classes, see confusion.")
-        return pd.Series(self._y - self._values[:, 0], self.observed.index, name="resid")
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """`observed` less `predictions`, for numeric responses."""
+        require_measured(self._schema, "resid", "For classes, see confusion.")
+        residuals = self.observed - self.predictions.to_numpy()
+        return residuals if residuals.ndim > 1 else residuals.rename("resid")
 
     @property
     def probabilities(self) -> pd.DataFrame:
         """For a class response, the held-out probability of each class."""
-        return pd.DataFrame(
-            self._values, self.observed.index, self._classes("probabilities"), copy=True
-        )
+        raise not_classes(self._schema, "probabilities")
 
     @property
     def confusion(self) -> pd.DataFrame:
         """Counts, with any weights: observed classes in rows, and predicted ones in columns."""
-        classes = self._classes("confusion")
-        counts = np.zeros((len(classes), len(classes)))
-        np.add.at(counts, (self._y, self._schema.kind.decode(self._values)), self._weights)
-        table = pd.DataFrame(counts, classes.rename("observed"), classes.rename("predicted"))
-        return table if (self._weights % 1).any() else table.astype(int)
+        raise not_classes(self._schema, "confusion")
 
     def summary(self) -> Report:
         """The measures for a report, and for classes the confusion table.
@@ -113,19 +112,14 @@ class HeldOutResults:
         report, schema, (held, total) = Report(), self._schema, self._rows
         facts = {"Response": schema.response, "Rows held out": f"{self.nobs:.10g}"}
         sizes = {"Dropped (missing)": schema.dropped, "Predictors": schema.width}
+        each = self.metrics.items() if self.metrics.ndim == 1 else ()
         report.add_facts(
             f"Cross-Validation of {self._title}",
             {**facts, **sizes, "Outer folds": self._nfolds},
-            {_MEASURES[name]: cell(value) for name, value in self.metrics.items()},
+            {_MEASURES[name]: cell(value) for name, value in each},
         )
         report.lead = design_notes(schema)
-        if schema.classes is None:
-            report.notes.append(
-                "Bias is the mean of predicted less observed. RPD is the response's standard "
-                "deviation over the RMSE."
-            )
-        else:
-            self._add_classes(report)
+        self._describe(report)
         if held < total:
             report.notes.append(f"{total - held:,} of the {total:,} rows were never held out.")
         if held < len(self._y):
@@ -138,7 +132,7 @@ class HeldOutResults:
         ax: "Axes | Sequence[Axes] | None" = None,
         kind: Literal["roc", "calibration"] | None = None,
     ) -> "Figure":
-        """Predicted against observed; or for classes, ROC and calibration curves.
+        """Predicted against observed; ROC and calibration curves; or survival by risk group.
 
         Parameters
         ----------
@@ -153,13 +147,9 @@ class HeldOutResults:
         """
         if kind is not None:
             check_choice("kind", kind, ("roc", "calibration"))
-            self._classes(f"kind={kind!r}")
-        if self._schema.classes is None:
-            lines = "RMSE {rmse:.3g}\nR² {rsquared:.3f}\nbias {bias:.2g}\nRPD {rpd:.3g}"
-            facts = lines.format(**self.metrics)
-            return draw_predicted(self._y, self._values[:, 0], self._schema.response, facts, ax)
-        kinds = ["roc", "calibration"] if kind is None else [kind]
-        return draw_classes(self._values, self._y, self._weights, self._schema.kind, kinds, ax)
+            if self._schema.classes is None:
+                raise not_classes(self._schema, f"kind={kind!r}")
+        return self._draw(ax, kind)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -167,65 +157,51 @@ class HeldOutResults:
     def _repr_html_(self) -> str:
         return self.summary().as_html()
 
-    def _classes(self, what: str) -> pd.Index:
-        if self._schema.classes is None:
-            raise ValueError(
-                f"{what} needs a class response, and {self._schema.response!r} is numeric. Wrap it "
-                "in C(), or give it the category dtype."
-            )
-        return self._schema.class_index
+    def _observed(self) -> pd.Series | pd.DataFrame:
+        values, names = self._response.observed(self._y), self._response.names
+        if values.ndim > 1:
+            return pd.DataFrame(values, self.folds.index, list(names))
+        return pd.Series(values, self.folds.index, name=names[0], copy=True)
 
-    def _of_numbers(self) -> dict[str, float]:
-        y, errors, shares = (
-            self._y,
-            self._values[:, 0] - self._y,
-            self._weights / self._weights.sum(),
+    def _metrics(self) -> pd.Series | pd.DataFrame:
+        pairs = zip(
+            *(pd.DataFrame(own).to_numpy().T for own in (self.observed, self.predictions)),
+            strict=True,
         )
+        table = pd.DataFrame([self._of_numbers(*pair) for pair in pairs], self._response.names).T
+        return table if table.shape[1] > 1 else table.iloc[:, 0]
+
+    def _of_numbers(self, y: Array, predicted: Array) -> dict[str, float]:
+        seen = ~np.isnan(y)
+        y, errors, weights = y[seen], (predicted - y)[seen], self._weights[seen]
+        shares, n = weights / weights.sum(), self.nobs * (weights.sum() / self._weights.sum())
         square, variance = shares @ errors**2, shares @ (y - shares @ y) ** 2
         # The rows that were held out may all have one response, and a fit may be exact.
         with np.errstate(divide="ignore", invalid="ignore"):
             return {
                 "rmse": np.sqrt(square),
-                "rsquared": 1 - square / variance if np.ptp(y) else np.nan,
+                "rsquared": 1 - square / variance if (y != y[:1]).any() else np.nan,
                 "bias": shares @ errors,
-                "rpd": np.sqrt(variance * self.nobs / (self.nobs - 1) / square),
+                "rpd": np.sqrt(variance * n / (n - 1) / square),
                 "mae": shares @ np.abs(errors),
             }
 
-    def _of_classes(self) -> dict[str, float]:
-        own, counts = Predictions(self._values, self._values, self._values), self.confusion
-        return {
-            "accuracy": np.trace(counts) / self._weights.sum(),
-            "balanced_accuracy": self._sensitivities().mean(),
-            "auc": own.auc(self._y, self._weights),
-            "log_loss": own.log_loss(self._y, self._weights),
-        }
-
-    def _sensitivities(self) -> pd.Series:
-        """NaN for a class that was never held out."""
-        counts = self.confusion
-        return np.diag(counts) / counts.sum(axis=1)
-
-    def _add_classes(self, report: Report) -> None:
-        counts, classes = self.confusion, self._schema.class_index
-        title = "Confusion table: observed in rows, predicted in columns"
-        report.add_rows(title, list(classes), list(counts.itertuples(name=None)))
-        table = counts.to_numpy()
-        others, wrong = table.sum() - table.sum(axis=1), table.sum(axis=0) - table.diagonal()
-        specificities = 1 - wrong / np.where(others, others, np.nan)
-        areas = [auc(own, self._y == k, self._weights) for k, own in enumerate(self._values.T)]
-        rows = zip(classes, self._sensitivities(), specificities, areas, strict=True)
-        report.add_rows(
-            "Each class against the rest", ["sensitivity", "specificity", "AUC"], list(rows)
+    def _describe(self, report: Report) -> None:
+        if self.metrics.ndim > 1:
+            header = [_MEASURES[name] for name in self.metrics.index]
+            report.add_rows("Each response", header, list(self.metrics.T.itertuples(name=None)))
+        report.notes.append(
+            "Bias is the mean of predicted less observed. RPD is the response's standard "
+            "deviation over the RMSE."
         )
-        if len(classes) > 2:
-            report.notes.append("The overall AUC is the mean of the classes' own.")
-        spread = pd.Series(self.folds.to_numpy()).groupby(self._y).nunique()
-        if len(alone := classes.take(spread.index[spread == 1])) and self._rows[0] == self._rows[1]:
-            report.notes.append(
-                f"All rows of {listed(alone)} fall in one fold, whose fit never saw that class. "
-                "They are always missed, and inflate the log loss."
-            )
+
+    def _draw(self, ax: Any, kind: str | None) -> "Figure":
+        lines = "RMSE {rmse:.3g}\nR² {rsquared:.3f}\nbias {bias:.2g}\nRPD {rpd:.3g}"
+        facts = [lines.format(**own) for _, own in pd.DataFrame(self.metrics).items()]
+        rows = self.observed.to_numpy(), self.predictions.to_numpy()
+        if len(facts) == 1:
+            return draw_predicted(*rows, self._schema.response, facts[0], ax)
+        return draw_responses(*rows, self._response.names, facts, ", held out", ax)
 
 
 def require_two_classes(cv: CrossValidation, labels: Array) -> None:

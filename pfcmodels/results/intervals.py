@@ -1,5 +1,6 @@
 """Predictions with their uncertainty."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,6 +81,61 @@ class Prediction(Distances):
         ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
         values = np.column_stack([self.predicted_mean, self.se_mean, *limits])
         return self._after(pd.DataFrame(values, self.q.index, ["mean", "mean_se", *ends]))
+
+
+@dataclass(frozen=True)
+class Predictions(Distances):
+    """What `get_prediction` returns for several responses. Index it by name for one `Prediction`.
+
+    Each interval is for its own response, and not for all of them at once.
+
+    Attributes
+    ----------
+    t2, q, outside : Series
+        How far each row is from the training data, and whether that is over a limit.
+    t2_limit, q_limit : float
+    """
+
+    _each: dict[str, Prediction]
+
+    def __getitem__(self, name: str) -> Prediction:
+        return self._each[name]
+
+    @property
+    def predicted_mean(self) -> pd.DataFrame:
+        """A column for each response."""
+        return self._joined(lambda own: own.predicted_mean)
+
+    @property
+    def se_mean(self) -> pd.DataFrame:
+        """NaN where the fit has no valid standard errors."""
+        return self._joined(lambda own: own.se_mean)
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """As for one response.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper` under each response's name.
+        """
+        return self._joined(lambda own: pd.DataFrame(own.conf_int(obs, alpha)))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Both intervals, which cover 1 − `alpha`.
+
+        Returns
+        -------
+        DataFrame
+            The columns of one response's table under each name, and `t2`, `q` and `outside`.
+        """
+        distances = super().summary_frame()
+        distances.columns = pd.MultiIndex.from_product([distances.columns, [""]])
+        each = self._joined(lambda own: own.summary_frame(alpha).iloc[:, : -distances.shape[1]])
+        return pd.concat([each, distances], axis=1)
+
+    def _joined(self, part: Callable[[Prediction], Any]) -> pd.DataFrame:
+        return pd.concat({name: part(own) for name, own in self._each.items()}, axis=1)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..fitting.reducer import Reducer
 from ..fitting.robust.estimator import robustly
 from ..inference.bootstrap import resample
 from ..inference.ladder import Ladder, Reference
-from ..numerics.checks import check_choice, check_count
+from ..numerics.checks import Unavailable, check_choice, check_count
 from ..numerics.record import Array
 from ..plots.canvas import plot
 from ..plots.reduction import draw_inverse_response
@@ -93,6 +93,11 @@ class LikelihoodResults(ValidatedResults):
         """
         if not self.ndir:
             raise ValueError("A fit with ndir=0 has no loadings to resample. Fit with ndir=1.")
+        if self._fit.filled is not None:
+            raise Unavailable(
+                "bootstrap() cannot resample a fit with missing responses. Fit with "
+                'missing="drop", or each response alone.'
+            )
         data, nboot = (
             self._checked().data.require_in_memory("bootstrap()"),
             check_count("nboot", nboot, 2),
@@ -143,7 +148,7 @@ class LikelihoodResults(ValidatedResults):
         return draw_dimension(self.dimension_test(), self.ndir, ax)
 
     def _ladder(self, reference: Reference | None) -> Ladder:
-        return self._estimator.ladder(self._checked().data.require_complete("A test"), reference)
+        return self._estimator.ladder(self._tested("A test"), reference)
 
     def _dimension_fact(self) -> str:
         choice = cast(Reducer, self.model.estimator).ndir
@@ -151,7 +156,11 @@ class LikelihoodResults(ValidatedResults):
 
     def _likelihood_facts(self) -> dict[str, Any]:
         criteria = {} if self._reduction.nparams is None else {"AIC": self.aic, "BIC": self.bic}
-        return {} if self._schema.missing_cells else {"Log-likelihood": self.llf, **criteria}
+        return (
+            {}
+            if self._schema.missing_cells or self._fit.filled is not None
+            else {"Log-likelihood": self.llf, **criteria}
+        )
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
         """Summary columns for the first few directions. A single one has standard errors too."""
@@ -203,7 +212,10 @@ class BasisResults(LikelihoodResults):
         -------
         matplotlib Figure
         """
-        data = self._checked().data.require_in_memory("plot_inverse_response")
+        if len(self._response.names) > 1:
+            remedy = "Fit one alone, or see plot_summary."
+            raise self._response.refusal("plot_inverse_response", "one response", remedy)
+        data = self._checked().data.require_in_memory("plot_inverse_response").as_number()
         positions = None if columns is None else self._positions(columns)
         return draw_inverse_response(data, self._schema.names, positions, ax)
 

@@ -62,6 +62,7 @@ class OLSResults(LinearResults, tag="results.ols"):
     @property
     def ssr(self) -> float:
         """The sum of squared residuals."""
+        self._response.require_one_number("ssr, and so llf,", "See resid, or fit one alone.")
         self._score()
         return cast(float, self._derived.training_error) * self.nobs
 
@@ -86,9 +87,9 @@ class OLSResults(LinearResults, tag="results.ols"):
         return float(-2 * self.llf + np.log(self.nobs) * self.nparams)
 
     def _describe(self, summary: Summary) -> None:
-        self._add_header(
-            summary, {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}, {}
-        )
+        is_one = len(self._response.names) == 1
+        facts = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic} if is_one else {}
+        self._add_header(summary, facts, {})
         self._add_slopes(summary)
 
 
@@ -103,6 +104,8 @@ class PathResults(LinearResults):
     def path(self) -> pd.DataFrame:
         """`params` at every value of the tuned parameter, one row each."""
         self._response.require_numbers("path", "For classes, see params and cv_curve.")
+        if len(self._response.names) > 1:
+            raise self._response.refusal("path", "one response", "See params and cv_curve.")
         fit, predictor = self._reduction, self.predictor()
         rule, across = cast(LinearRule, predictor.rule), np.ones(len(fit.grid))
         values = np.vstack([rule.intercept * across, fit.path, rule.slopes[self.ndir :] * across])

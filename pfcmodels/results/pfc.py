@@ -157,7 +157,9 @@ class PFCResults(PFCInference, tag="results.pfc"):
     def _misfit(self) -> float:
         if self._derived.misfit is None:
             data = self._checked().data
-            self._derived.misfit = 1.0 if data.has_gaps else self.settings.misfit(data)
+            self._derived.misfit = (
+                1.0 if data.has_gaps or self._fit.filled is not None else self.settings.misfit(data)
+            )
         return self._derived.misfit
 
     def _concealed(self) -> Reduction:
@@ -199,7 +201,7 @@ class PFCResults(PFCInference, tag="results.pfc"):
                 "Missing cells enter by their means given the row's other predictors. That shrinks "
                 "Gamma*beta and Delta a little, and gives no log-likelihood or tests."
             )
-        elif fit.nparams is None:
+        elif fit.nparams is None and self._fit.filled is None:
             summary.notes.append(
                 "This is not a maximum likelihood fit. The log-likelihood is the normal "
                 "log-density of the training rows at these estimates, and gives no information "

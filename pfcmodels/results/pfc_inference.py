@@ -17,7 +17,7 @@ from ..inference.hypotheses.references import Test, chi_square
 from ..inference.hypotheses.screening import marginal_tests
 from ..inference.hypotheses.structure import structure_tests
 from ..inference.ladder import Reference
-from ..numerics.checks import check_choice, check_number
+from ..numerics.checks import Unavailable, check_choice, check_number
 from .likelihood import BasisResults, read_reference
 
 
@@ -78,6 +78,11 @@ class PFCInference(BasisResults):
         """
         check_choice("method", method, ("calibrated", "chisq"))
         data = self._with_basis("structure_test()")
+        if self._fit.filled is not None:
+            raise Unavailable(
+                "structure_test() would take what missing responses explain for correlated "
+                'errors. Fit with missing="drop".'
+            )
         with self.model.naming():
             tests = (
                 _likelihood_ratios(data, self.ndir) if method == "chisq" else structure_tests(data)
@@ -174,7 +179,7 @@ class PFCInference(BasisResults):
             raise ValueError(
                 f"{what} needs a basis of y, which cases() is not. Fit with another basis."
             )
-        data = self._checked().data.require_complete(what)
+        data = self._tested(what)
         return data.require_in_memory(what) if in_memory else data
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.censored import Censored
+from ..data.responses import Tabulated
 from ..fitting.held_out_scores import held_out_scores
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..numerics.checks import Unavailable, check_choice, check_count, check_flag
 from ..numerics.record import Array
 from ..plots.canvas import MOST_POINTS, plain_text, plot
 from ..plots.predictors import Kind, Layout, choose_layout, draw_by_predictor
+from ..plots.responses import draw_responses, draw_risk_groups
 from ..plots.scores import Scores, draw_scores, draw_summary
 from ..selection.validation import CrossValidation
 from .summary import listed
-from .wald import WaldResults
+from .survival import SurvivalResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,15 +29,19 @@ _SHOWN_DIRECTIONS = 3
 """More curves, or bars to a predictor, cannot be told apart."""
 
 
-class PlottedResults(WaldResults):
+class PlottedResults(SurvivalResults):
     @plot
     def plot_summary(
         self, ax: "Axes | Sequence[Axes] | None" = None, *, held_out: bool | None = None
     ) -> "Figure":
         """The response against each of the first two directions, or the classes in their plane.
 
-        Given one Axes, a numeric response is drawn against the first direction alone.
+        Given one Axes, a numeric response is drawn against the first direction alone. Each of
+        several responses is drawn beside its prediction. Censored times get Kaplan–Meier curves
+        for the thirds of the risk, which is held out unless `held_out=False`.
         """
+        if isinstance(self._response, Tabulated):
+            return self._draw_outcomes(held_out, ax)
         rows, scores = self._shown_scores(held_out)
         if self.classes is not None:
             first = None if ax is None else np.ravel(np.array(ax, object))[0]
@@ -106,6 +113,7 @@ class PlottedResults(WaldResults):
         """The regression vector: the predictors' slopes in `params`."""
         layout, slopes = self._layout(kind, top), pd.DataFrame(self.params)
         slopes, of = slopes.iloc[1 : 1 + self._schema.width], self._schema.response
+        of = "the risk" if isinstance(self._response, Censored) else of
         if self.classes is not None:
             of = "each class's indicator"
             if len(self.classes) == 2:  # The first mirrors the second.
@@ -134,6 +142,21 @@ class PlottedResults(WaldResults):
             values = values.sort_values(ascending=False, kind="stable")
         label, usual = self._importance_scale()
         return draw_by_predictor(values.to_frame(), values.to_numpy(), layout, label, ax, usual)
+
+    def _draw_outcomes(self, held_out: bool | None, ax: Any) -> "Figure":
+        data, response = self._fitted.data, self._response
+        is_censored = isinstance(response, Censored)
+        rows, scores, is_held_out = self._placed(held_out, is_censored or self._is_regularised)
+        if data.covariates is not None:
+            scores = np.hstack([scores, data.covariates[rows]])
+        predicted = response.decode(self.predictor().from_scores(scores))
+        observed = data.response.observed(data.y[rows])
+        note = ", held out" if is_held_out else ", training rows"
+        if is_censored:
+            return draw_risk_groups(predicted, observed, data.frequencies[rows], f"risk{note}", ax)
+        return draw_responses(
+            observed, predicted, response.names, [""] * observed.shape[1], note, ax
+        )
 
     def _importance_scale(self) -> tuple[str, float | None]:
         """What `importance` is called, and any value above which it is customarily large."""
@@ -166,21 +189,25 @@ class PlottedResults(WaldResults):
         with self.model.naming():
             return held_out_scores(self._request, fitted, cv)
 
-    def _shown_scores(self, held_out: bool | None) -> tuple[Array, Scores]:
-        """The positions of the rows to draw, and their scores."""
+    def _placed(self, held_out: bool | None, by_default: bool) -> tuple[Array, Array, bool]:
+        """The positions of some rows, their scores, and whether those are held out."""
         self._require_directions()
-        data, found = self._fitted.data, None
-        if self._is_regularised if held_out is None else check_flag("held_out", held_out):
+        if by_default if held_out is None else check_flag("held_out", held_out):
             try:
-                found = self._held_out_scores
+                return *self._held_out_scores, True
             except Unavailable:
                 if held_out:
                     raise
-        rows, values = found or (np.arange(len(data.y)), self._fitted.scores)
+        return np.arange(len(self._fitted.data.y)), self._fitted.scores, False
+
+    def _shown_scores(self, held_out: bool | None) -> tuple[Array, Scores]:
+        """The positions of the rows to draw, and their scores."""
+        rows, values, is_held_out = self._placed(held_out, self._is_regularised)
+        data = self._fitted.data.as_number()
         if len(rows) > MOST_POINTS:
             kept = data.responses(rows).spaced_rows(MOST_POINTS)
             rows, values = rows[kept], values[kept]
         name = "reduction" if self._is_linear else "nonlinear reduction"
-        note = ", held out" if found else ", training rows" * self._is_regularised
+        note = ", held out" if is_held_out else ", training rows" * self._is_regularised
         labels = [f"{name} ({axis}){note}" for axis in self._axes]
         return rows, Scores(values, data.y[rows], data.response, labels)

@@ -13,6 +13,8 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary as StatsmodelsSummary
 from statsmodels.iolib.table import SimpleTable
 
+from ..data.censored import Censored
+from ..data.responses import Ordered, Response
 from ..design import Schema
 from ..numerics.checks import check_count, check_number
 from ..numerics.record import Array
@@ -223,6 +225,22 @@ def design_notes(schema: Schema) -> tuple[str, ...]:
     if schema.covariates:
         notes.append(f"Adjusted for {listed(list(dict.fromkeys(schema.covariates.terms())))}")
     return (". ".join(notes) + ".",) if notes else ()
+
+
+def response_notes(response: Response, has_fills: bool) -> list[str]:
+    """What a reader must know of a response that is not one plain column."""
+    if isinstance(response, Censored):
+        return [
+            "The risk score predicts the normal score of the time, which is high for an early "
+            "event. Censoring is taken to be independent of the time. See predict_survival()."
+        ]
+    if isinstance(response, Ordered):
+        return [f"The classes are in order, from {response.labels[0]} to {response.labels[-1]}."]
+    filling = (
+        "A missing response is filled by a fit to that response alone, which flatters the CV "
+        "error and leaves no log-likelihood. cross_validate() and the tests use only those seen."
+    )
+    return [filling] * has_fills
 
 
 def listed(names: Sequence[Any]) -> str:

@@ -11,6 +11,7 @@ from ..numerics.threads import one_blas_thread, run_tasks
 from ..selection.folds import DEFAULT_FOLDS, Plan
 from ..selection.validation import CrossValidation
 from .held_out import HeldOutResults, require_two_classes
+from .held_out_kinds import held_out_kind
 from .plotted import PlottedResults
 
 
@@ -77,7 +78,7 @@ class ValidatedResults(PlottedResults):
                 )
             pieces.append(own)
         title = self._fit.estimator.title
-        return HeldOutResults(self._schema, title, model.sample.index, outer, pieces)
+        return held_out_kind(self._response)(self._schema, title, model.sample.index, outer, pieces)
 
 
 def _predicted(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.responses import Response
 from ..numerics.record import Array
 from .validation import CrossValidation
 
@@ -32,6 +33,19 @@ class Predictions(NamedTuple):
             join([own.scores for own in folds]),
             join([own.probabilities for own in folds]),
         )
+
+    def measures(self, response: Response, y: Array, weights: Array) -> dict[str, float]:
+        """Those beside the error, for a class response."""
+        found = {"auc": self.auc(y, weights), "log_loss": self.log_loss(y, weights)}
+        return found | ({"rps": self.ranked_score(y, weights)} if response.has_order else {})
+
+    def ranked_score(self, y: Array, weights: Array) -> float:
+        """The mean, over the gaps between levels, of the Brier score for being below that gap."""
+        if self.probabilities is None:
+            return np.nan
+        below = self.probabilities.cumsum(axis=1)[:, :-1]
+        errors = below - (y[:, None] <= np.arange(below.shape[1]))
+        return float(np.average(np.square(errors).mean(axis=1), weights=weights))
 
     def auc(self, y: Array, weights: Array) -> float:
         """The plain mean, over the classes in y, of the AUC of each against the rest."""

@@ -25,7 +25,7 @@ from ..formula.statistics import Weighting
 from ..formula.terms import ROW_NUMBERS, Terms, expand
 from ..matrices import Unnamed, as_matrix, reject_not_finite
 from ..pipeline import build_sample
-from ..response import Response, as_response
+from ..response import Response
 from ..rows import RowOptions, Sample, row_order
 from ..table import Table
 from .partitions import (
@@ -42,12 +42,12 @@ def read_dask_formula(
     formula: str, frame: Any, namespace: Mapping[str, Any], options: RowOptions
 ) -> Sample:
     options, example = _in_memory(options), _example(frame)
-    expression, as_classes, terms = expand(formula, example, namespace, options.columns)
+    response, terms = expand(formula, example, namespace, options.columns)
     frame = frame.assign(**example.outside) if example.outside else frame
-    source = _Frame(frame, [*expression.variables, *options.columns])
+    source = _Frame(frame, [*response.variables, *options.columns])
     if None in options.named.values():
         require_fixed_order(frame, source.table.index)
-    return _frame_sample(source, Response(expression, as_classes), terms, options, formula)
+    return _frame_sample(source, response, terms, options, formula)
 
 
 def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
@@ -57,13 +57,13 @@ def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
         require_fixed_order(exog, source.table.index)
         if isinstance(endog, pd.Series | pd.DataFrame):
             endog = endog.take(row_order(endog.index, source.table.index, "endog"))
-        response = Response.given(as_response(endog), source.table)
+        response = Response.given(endog, source.table)
         terms = Terms.every_column(_example(exog), options.columns)
         return _frame_sample(source, response, terms, options, None)
     require_fixed_order(exog)
     blocks = row_blocks(exog)
     table = Table(None, labels=range(blocks.shape[0]))
-    response = Response.given(as_response(endog), table)
+    response = Response.given(endog, table)
 
     def sample(search: bool) -> Sample:
         parts, starts = list(blocks.to_delayed().ravel()), np.cumsum([0, *blocks.chunks[0]])

@@ -62,10 +62,33 @@ class Formula:
         if len(sides) != 2 or not sides[0][1] or not sides[1][1]:
             raise ValueError(f'The formula {text!r} must have the form "response ~ predictors".')
         left, self._right = sides[0][1], sides[1][1]
-        if len(self._split(left, {"+"})) > 1 and "".join(left).strip() not in columns:
-            raise ValueError(f"The formula {text!r} has several responses. Use one, or I(a + b).")
-        self.response = self._factor(left)
+        self.response = "".join(left).strip().replace("`", "")
+        """The left side as it is shown."""
+        self.is_censored = False
+        self.parts = [(label, self._factor(own)) for label, own in self._responses(left)]
+        """The factors of the left side, each with any keyword that it was given under."""
         self.written.clear()
+
+    def _responses(self, tokens: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+        """One response; or those of a + b, cbind(a, b) or Surv(time, event)."""
+        words = [token.strip() for token in tokens]
+        if "".join(tokens).strip() in self._columns:
+            return [("", tokens)]
+        pieces = self._split(tokens, {"+"})
+        function = words[0].rpartition(".")[2]
+        is_call = words[1:2] == ["("] and words[-1] == ")" and len(self._split(tokens, {")"})) == 2
+        if is_call and function in ("cbind", "Surv"):
+            pieces, self.is_censored = self._split(tokens[2:-1], {","}), function == "Surv"
+        elif len(pieces) == 1:
+            return [("", tokens)]
+        parts: list[tuple[str, Sequence[str]]] = []
+        for _, own in pieces:
+            if not own:
+                raise ValueError(f"The left side of {self.text!r} lacks a variable.")
+            signs = [token.strip() for token in own[1:3]]
+            is_named = len(signs) == 2 and signs[0] == "=" != signs[1]
+            parts.append((own[0].strip().strip("`"), own[2:]) if is_named else ("", own))
+        return parts
 
     def terms(self, dot: Iterable[str] | None) -> list[Term]:
         self._dot = None if dot is None else [(name,) for name in dot]

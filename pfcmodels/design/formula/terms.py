@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.record import Array
+from ..response import Response
 from ..table import Table, names_rows
 from .coding import Coding, learn_encoder, learn_factor, used_contrast
 from .encoder import Encoder, Factor, missing_rows
@@ -148,20 +149,18 @@ def _reject_row_numbers(names: Collection[str], table: Table) -> None:
 
 def expand(
     text: str, table: Table, namespace: Mapping[str, Any], reserved: Collection[str]
-) -> tuple[Expression, bool, Terms]:
-    """The response, whether C() makes it classes, and the terms. `reserved` leave the dot."""
+) -> tuple[Response, Terms]:
+    """The response and the terms. `reserved` leave the dot."""
     table.require(sorted(table.repeated))
     formula = Formula(text, table.positions, len(table))
-    name = formula.response
-    response, coding = Expression.column(name), None
-    if name in formula.code:
-        response, coding = resolve(name, formula.code[name], table, namespace)
-    table.require(response.variables)
-    taken = _response_columns(response, table).union(reserved)
+    response, taken = Response.written(formula, table, namespace), set(reserved)
+    for part in response.parts:
+        taken |= _response_columns(part, table)
     terms = formula.terms(own for own in table.positions if own not in taken)
-    if (name,) in terms:
-        raise ValueError(f"The response {name!r} is also a predictor. Remove it.")
-    return response, coding is not None, _resolved(formula, terms, table, namespace)
+    for _, name in formula.parts:
+        if (name,) in terms:
+            raise ValueError(f"The response {name!r} is also a predictor. Remove it.")
+    return response, _resolved(formula, terms, table, namespace)
 
 
 def expand_covariates(text: str, table: Table, namespace: Mapping[str, Any]) -> Terms:
@@ -188,9 +187,9 @@ def _response_columns(response: Expression, table: Table) -> set[str]:
         taken.add(str(getattr(outside, "name", "")))
         if table.lazy is not None:
             continue
-        values = pd.Series(np.ravel(outside), dtype=object)
-        for name in table.positions:
-            column = table.frame.iloc[:, table.positions[name]]
-            if len(column) == len(values) and values.equals(pd.Series(column.to_numpy(object))):
-                taken.add(name)
+        for values in np.atleast_2d(np.asarray(outside, object).T):
+            for name, position in table.positions.items():
+                column = pd.Series(table.frame.iloc[:, position].to_numpy(object))
+                if column.equals(pd.Series(values)):
+                    taken.add(name)
     return taken

@@ -1,18 +1,22 @@
 """Ordinary least squares, from the triangular root of the predictors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import block_diag
 
+from ...data.censored import Censored
 from ...data.dataset import Data
 from ...inference.errors.influence import UnstructuredMetric
 from ...inference.errors.intervals import ErrorSizes
 from ...inference.errors.standard_errors import StandardErrors, centred_covariance, standard_errors
 from ...numerics.checks import Unavailable
 from ...numerics.covariance import covariance_root
-from ...numerics.linalg import embed, solve_upper
+from ...numerics.linalg import embed, solve_upper, weighted_cross
 from ...numerics.moments import Detail
 from ...numerics.record import Array
 from ...prediction.predictor import Predictor
+from ...prediction.reductions import PFCFit
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
 from ..pfc.unstructured import Unstructured
@@ -29,43 +33,63 @@ class OLS(Regression):
 
     title = "OLS Regression"
 
+    def check_response(self, data: Data) -> None:
+        if isinstance(data.response, Censored):
+            remedy = 'Use pfc() with structure="unstructured".'
+            raise data.response.refusal("OLS", "observed numbers", remedy)
+        super().check_response(data)
+
     def solve(self, cv: CrossValidation) -> tuple[PathFit, None]:
         data, inverse = cv.data, _inverse_root(cv.data)
-        cross = data.moments().cross.T @ data.triangle / data.n
-        return PathFit.of(data, inverse @ (inverse.T @ cross), np.zeros(1), 0), None
+        cross = data.moments().cross.T @ weighted_cross(data.f, data.targets, data.weights) / data.n
+        slopes = inverse @ (inverse.T @ cross)
+        return PathFit.of(
+            data, slopes[:, None] if slopes.shape[1] > 1 else slopes, np.zeros(1), 0
+        ), None
 
-    def _classical(self, fitted: Fitted) -> tuple[ErrorSizes, StandardErrors, Array]:
+    def _classical(self, fitted: Fitted) -> tuple[list[ErrorSizes], StandardErrors, Array]:
         data, predictor = fitted.data, fitted.predictor()
-        ssr = data.frequencies @ data.response.errors(predictor.from_scores(fitted.inputs), data.y)
-        root = block_diag(_inverse_root(data), np.eye(data.ncovariates))
-        return classical(predictor, root, float(ssr), data.n)
+        residuals = data.response.targets(data.y) - predictor.from_scores(fitted.inputs)
+        root, ssr = (
+            block_diag(_inverse_root(data), np.eye(data.ncovariates)),
+            data.frequencies @ residuals**2,
+        )
+        return classical(predictor, root, ssr, data.n, data.response.scales)
 
-    def error_sizes(self, fitted: Fitted) -> ErrorSizes | None:
-        return self._classical(fitted)[0] if fitted.data.is_plain else None
+    def error_sizes(self, fitted: Fitted) -> Sequence[ErrorSizes]:
+        is_classical = fitted.data.is_plain and fitted.fit.filled is None
+        return self._classical(fitted)[0] if is_classical else ()
 
     def standard_errors(self, fitted: Fitted) -> StandardErrors:
         if not (data := fitted.data).is_plain:
-            return standard_errors(data, Unstructured().estimate(data, 1), UnstructuredMetric)
+            return standard_errors(data, _equal_fit(data), UnstructuredMetric)
         if data.n <= data.p + data.ncovariates + 1:
             raise Unavailable("the fit leaves no residual degrees of freedom")
         return self._classical(fitted)[1]
 
     def covariance(self, fitted: Fitted) -> Array:
         if not (data := fitted.data).is_plain:
-            return centred_covariance(data, Unstructured().estimate(data, 1), UnstructuredMetric)
+            return centred_covariance(data, _equal_fit(data), UnstructuredMetric)
         return self._classical(fitted)[2]
 
 
 def classical(
-    predictor: Predictor, inverse_root: Array, ssr: float, n: float
-) -> tuple[ErrorSizes, StandardErrors, Array]:
-    """Under equal, normal errors: Cov(ȳ, slopes) = (s²/n)·diag(1, Σ⁻¹)."""
+    predictor: Predictor, inverse_root: Array, ssr: Array, n: float, scales: Array
+) -> tuple[list[ErrorSizes], StandardErrors, Array]:
+    """Under equal, normal errors: Cov(ȳ, slopes) = (s²/n)·diag(1, Σ⁻¹), for each target."""
     root = block_diag(1.0, inverse_root)
     df = n - root.shape[1]
-    scale = ssr / df if df > 0 else np.nan
+    variances = ssr / (df if df > 0 else np.nan)
     lengths = np.linalg.norm(predictor.uncentred(root.copy()), axis=1, keepdims=True)
-    errors = StandardErrors(np.where(lengths, lengths * np.sqrt(scale / n), np.nan), df)
-    return ErrorSizes(np.empty(0), np.empty(0), scale, df, 0.0), errors, root @ root.T * scale / n
+    errors = StandardErrors(np.where(lengths, lengths * np.sqrt(variances / n), np.nan), df)
+    sizes = [
+        ErrorSizes(np.empty(0), np.empty(0), float(own), df, 0.0) for own in variances * scales**2
+    ]
+    return sizes, errors, np.multiply.outer(variances.squeeze() / n, root @ root.T)
+
+
+def _equal_fit(data: Data) -> PFCFit:
+    return Unstructured().estimate(data, data.f.shape[1])
 
 
 def _inverse_root(data: Data) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from ...data.bases import Basis
 from ...data.dataset import Data
 from ...numerics.checks import Unavailable
-from ...numerics.linalg import centred, regress
+from ...numerics.linalg import centred, regress, weighted_cross
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
 from ...prediction.links import HeldOut, link, on_basis
@@ -20,7 +20,7 @@ from ...selection.validation import CrossValidation
 from ..estimator import Fit, Fitted, Selection
 from ..pfc.automatic import Automatic
 from ..pfc.base import PFCEstimator
-from .recipes import Member, Recipe, is_number, onto_basis, recipes, targets
+from .recipes import Member, Recipe, onto_basis, recipes, targets
 from .reduction import NonlinearFit, Part, nonlinear_fit
 from .ridge import Rows
 from .shares import best_shares, is_clear_gain
@@ -102,7 +102,7 @@ class Nonlinear(PFCEstimator):
         """The average of the kernel fits and any linear one, and its held-out predictions."""
         data, ndir = cv.data, cast(int, self.ndir or self.most(cv.data))
         tried = recipes(data, self.features, self.searches, self.preprocesses, bool(linear))
-        method, countings = "linear" if is_number(data) else "smooth", _countings(cv)
+        method, countings = "linear" if data.is_linear else "smooth", _countings(cv)
         with one_blas_thread():
             members, shares = _members(tried, countings, linear)
             predicted = np.tensordot(shares, [own.predicted for own in members], 1)
@@ -172,12 +172,15 @@ def _as_member(linear: Fitted, cv: CrossValidation) -> Member:
     """The linear fit's prediction of the basis: through its link, if the basis is y itself."""
     fit = cast(PFCFit, linear.fit.reduction)
     scorer = Reduction(fit.mean, fit.directions, fit.varies)
-    if is_number(cv.data):
+    if cv.data.is_linear:
         to_basis = onto_basis(cv.data.targets, cv.data)
         part = Part((), scorer, linear.predictor().rule, to_basis)
         return Member(part, to_basis(_held_out_response(linear, cv)))
     slopes = basis_predictor(fit, linear.data)
-    predicted = cast(HeldOut, linear.fit.held_out).predicted @ np.linalg.pinv(slopes) @ slopes
+    scores = cast(HeldOut, linear.fit.held_out).predicted @ np.linalg.pinv(slopes)
+    # The search may have chosen a wider basis.
+    slopes = slopes @ weighted_cross(linear.data.f, cv.data.f, cv.data.weights)
+    predicted = scores @ slopes
     return Member(Part((), scorer, None, LinearRule(np.zeros(slopes.shape[1]), slopes)), predicted)
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.bases import Linear
 from ...data.dataset import Data, features
 from ...data.responses import Numbers
 from ...data.spectra import SNV, SavitzkyGolay, is_spectrum, usual_steps
@@ -79,7 +78,8 @@ def recipes(
     data: Data, kind: str, searches: bool, preprocesses: bool, has_rival: bool
 ) -> list[Recipe]:
     """The fits to average. The arguments are the fields of `Nonlinear`."""
-    transforms = searches and is_number(data) and Transformed.of(data.y, data.weights).power < 1
+    is_one = isinstance(data.response, Numbers) and data.is_linear
+    transforms = searches and is_one and Transformed.of(data.y, data.weights).power < 1
     if kind == "additive":
         return [Recipe("additive"), *[Recipe("additive", transforms=True)] * transforms]
     if is_spectrum(data.source or data):  # Before any steps, since derivatives are rough.
@@ -97,19 +97,14 @@ def recipes(
     return found
 
 
-def is_number(data: Data) -> bool:
-    """Whether the basis is the response itself, so that any prediction of y is one of f."""
-    return isinstance(data.response, Numbers) and isinstance(data.basis, Linear)
-
-
 def targets(data: Data) -> Array:
     """Centred columns that span the basis, with variances that average 1.
 
     Whitened class indicators would give a rare class huge values, which would then choose the
-    kernel. So for classes the columns have the variances that they explain in the indicators.
+    kernel. So for classes, or several responses, the columns have the variances that they explain.
     """
     f = centred(data.f, data.weights)
-    if not data.response.is_discrete:
+    if data.targets.shape[1] == 1:
         return f
     cross = weighted_cross(f, data.targets, data.weights)
     values, vectors = descending_eigh(cross @ cross.T)

@@ -8,13 +8,16 @@ predictions lie closest to the consensus is the one that is fitted.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar, cast
 
 import numpy as np
 
-from ...data.bases import Basis, Linear, Polynomial, Spline
+from ...data.bases import Basis, Categorical, Linear, Polynomial, Spline
+from ...data.censored import Censored
 from ...data.dataset import Data
-from ...data.responses import Classes, Numbers, Response
+from ...data.responses import Classes, Numbers, Ordered, Response
+from ...data.several import Several
 from ...numerics.checks import Unavailable
 from ...numerics.linalg import softmax, weighted_cross, weighted_mean
 from ...numerics.record import Array
@@ -100,7 +103,51 @@ class _ClassSearch(_Search):
         return float(method == "smooth")
 
 
-_SEARCHES: dict[type[Response], type[_Search]] = {Numbers: _Search, Classes: _ClassSearch}
+class _OrderedSearch(_ClassSearch):
+    @classmethod
+    def bases(cls, data: Data) -> Iterator[Data]:
+        """The levels' order; and indicators, in case the classes do not lie along one line."""
+        return map(data.with_basis, (Linear(), Categorical()))
+
+    def complexity(self, ndir: int, method: str) -> float:
+        return _Search.complexity(self, ndir, method) + super().complexity(ndir, method)
+
+
+class _CensoredSearch(_Search):
+    @classmethod
+    def bases(cls, data: Data) -> Iterator[Data]:
+        yield data.with_basis(Linear())
+
+
+class _SeveralSearch(_Search):
+    @classmethod
+    def bases(cls, data: Data) -> Iterator[Data]:
+        return islice(super().bases(data), 2)
+
+    def ndirs(self, most: int) -> Sequence[int]:
+        count = min(most, len(self.cv.data.response.names))
+        return sorted({*(2**k for k in range(count.bit_length())), count, min(count + 1, most)})
+
+    def best_penalties(self, path: ShrunkPath, ndir: int) -> Array:
+        """By the error in the responses, to which a faint contrast among them adds little."""
+        responses, losses = self.cv.responses, []
+        for predicted, axes in zip(path.predicted, path.axes[:, :ndir], strict=True):
+            parts = (predicted @ axes.T).T[:, :, None] * (axes @ self.prior.slopes)[:, None]
+            errors = parts.cumsum(axis=0) + self.prior.intercept - responses.targets
+            losses.append(np.square(errors).sum(axis=2) @ responses.frequencies)
+        return np.argmin(losses, axis=0)
+
+    def complexity(self, ndir: int, method: str) -> float:
+        return super().complexity(1, method) + (ndir - 1) / len(self.cv.data.response.names)
+
+
+_SEARCHES: dict[type[Response], type[_Search]] = {
+    Numbers: _Search,
+    Classes: _ClassSearch,
+    Ordered: _OrderedSearch,
+    Censored: _CensoredSearch,
+    Several: _SeveralSearch,
+}
 
 
 class Automatic(Estimator):
@@ -120,9 +167,7 @@ class Automatic(Estimator):
             ]
             found = list(self._candidates(searches))
             entries = [(*own, method) for own in found for method in kind.methods]
-            entries += [
-                (*own, "linear") for own in found if isinstance(own[0].cv.data.basis, Linear)
-            ]
+            entries += [(*own, "linear") for own in found if own[0].cv.data.is_linear]
             predictions = np.array(
                 [own.predictions(rule, at.prior, at.cv.responses) for at, own, rule in entries]
             )

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from ...data.bases import Linear
 from ...data.dataset import Data
 from ...inference.errors.influence import Metric
 from ...inference.errors.standard_errors import (
@@ -74,7 +73,7 @@ class PFCEstimator(BasisReducer):
         raise NotImplementedError
 
     def default_method(self, data: Data) -> str:
-        return "linear" if isinstance(data.basis, Linear) else "inverse"
+        return "linear" if data.is_linear else "inverse"
 
     def rule(self, fitted: Fitted, method: str) -> Rule:
         fit = cast(PFCFit, fitted.fit.reduction)

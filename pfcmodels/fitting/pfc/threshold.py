@@ -14,8 +14,9 @@ from ...numerics.checks import check_number
 from ...numerics.linalg import centred, orthonormalise, reciprocal
 from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array, Matrix
+from ...prediction.links import on_basis
 from ...prediction.reductions import PFCFit
-from ...prediction.rules import InverseRule, implied_inverse_rule
+from ...prediction.rules import LinearRule, Rule, basis_predictor, implied_inverse_rule
 from ...selection.fold_moments import fold_moments
 from ...selection.validation import CrossValidation, Fold
 from ..estimator import Fitted
@@ -49,7 +50,8 @@ class Thresholded(Sparse):
             check_number("threshold", self.threshold, 0, sizes.max() * (1 + 1e-12))
             return self.at(ndir, data, cv.plan)
         # The linear rule's errors come from cumulative sums, so its grid can be finer.
-        by_sums = self.default_method(data) == "linear" and not data.steps
+        is_one = data.targets.shape[1] == 1
+        by_sums = self.default_method(data) == "linear" and is_one and not data.steps
         grid = _grid(sizes, ndir, 80 if by_sums else 25)
         errors: Iterable[Array]
         if data.steps:
@@ -62,10 +64,21 @@ class Thresholded(Sparse):
             errors = (
                 _linear_errors(cv, whole.mean, fits, grid)
                 if by_sums
-                else _inverse_errors(cv, list(sparse_fits))
+                else self._errors(cv, list(sparse_fits))
             )
         curve = cv.curve("threshold", grid, errors)
         return replace(self, threshold=curve.chosen).at(ndir, data, cv.plan, curve)
+
+    def _errors(self, cv: CrossValidation, candidates: list[list[PFCFit]]) -> Array:
+        """Under the default rule as the fitted model implies it, which reads no training x."""
+        data, predictors = cv.data, []
+        for fits, (train, _) in zip(candidates, cv.folds, strict=True):
+            responses = data.responses(train[data.responses(train).spaced_rows(500)])
+            rules = [_implied(self.default_method(data), fit, responses) for fit in fits]
+            predictors.append((fits[0].mean, [fit.directions for fit in fits], rules))
+        function = partial(_loss_sums, predictors=predictors)
+        totals = sum(over_parts(data.x, function, data.targets, data.frequencies, cv.folds.test))
+        return totals / cv.sizes[:, None]
 
     def _refitted_losses(self, cv: CrossValidation, ndir: int, grid: Array, fold: Fold) -> Array:
         """Under the linear rule, which alone needs no folds of its own."""
@@ -99,7 +112,7 @@ def _linear_errors(cv: CrossValidation, centre: Array, fits: list[PFCFit], grid:
     steps = sparse.csc_array((values.ravel(), places.ravel(), starts), (np.prod(shape), p))
 
     data = cv.data
-    y = centred(data.y, data.weights)
+    y = centred(data.targets[:, 0], data.weights)
     masks = np.stack([cv.folds.train, cv.folds.test], axis=2)
     function = partial(_score_sums, centre=centre, steps=steps, shape=shape)
     sums = np.sum(over_parts(data.x, function, y, data.frequencies, masks), axis=0)
@@ -148,15 +161,11 @@ def _score_sums(
     return sums
 
 
-def _inverse_errors(cv: CrossValidation, candidates: list[list[PFCFit]]) -> Array:
-    data, predictors = cv.data, []
-    for fits, (train, _) in zip(candidates, cv.folds, strict=True):
-        responses = data.responses(train[data.responses(train).spaced_rows(500)])
-        rules = [implied_inverse_rule(fit, responses) for fit in fits]
-        predictors.append((fits[0].mean, [fit.directions for fit in fits], rules))
-    function = partial(_loss_sums, predictors=predictors)
-    totals = sum(over_parts(data.x, function, data.targets, data.frequencies, cv.folds.test))
-    return totals / cv.sizes[:, None]
+def _implied(method: str, fit: PFCFit, responses: Data) -> Rule:
+    if method == "linear":
+        prior = on_basis(responses)
+        return LinearRule(prior.intercept, basis_predictor(fit, responses) @ prior.slopes)
+    return implied_inverse_rule(fit, responses)
 
 
 def _loss_sums(
@@ -164,7 +173,7 @@ def _loss_sums(
     targets: Array,
     weights: Array,
     test: Array,
-    predictors: list[tuple[Array, list[Array], list[InverseRule]]],
+    predictors: list[tuple[Array, list[Array], list[Rule]]],
 ) -> Array:
     totals = []
     for mask, (centre, directions, rules) in zip(test.T, predictors, strict=True):

@@ -127,8 +127,13 @@ def _unit_vector_errors(errors: Array, estimates: Array) -> Array:
 
 def centred_covariance(data: Data, fit: PFCFit, metric: type[Metric]) -> Array:
     """Of the prediction at x̄, the slopes and those of the whitened covariates."""
-    p = len(fit.mean)
-    require_memory(3.0 * p * p, f"The covariance of {p:,} slopes", "Use bse.")
-    blocks = ((rows, own.params[:, 0]) for rows, own in influences(data, fit, metric(data, fit)))
-    total = cast(Array, sum(own.T @ own for own in by_unit(blocks, data)))
-    return _with_constants(_with_constants(total, fit).T, fit)
+    p, count = len(fit.mean), data.targets.shape[1]
+    require_memory(3.0 * p * p * count, f"The covariance of {p:,} slopes", "Use bse.")
+    blocks = (
+        (rows, own.params.reshape(len(own.params), -1))
+        for rows, own in influences(data, fit, metric(data, fit))
+    )
+    units = (np.split(own, count, axis=1) for own in by_unit(blocks, data))
+    totals = cast(Array, sum(np.array([own.T @ own for own in each]) for each in units))
+    found = [_with_constants(_with_constants(own, fit).T, fit) for own in totals]
+    return found[0] if count == 1 else np.array(found)
