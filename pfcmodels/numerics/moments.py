@@ -25,6 +25,8 @@ from .record import Array, Matrix
 
 _CANCELLATION = 200.0
 """Sums about zero are kept when centring them costs less than this factor in precision."""
+_FUSED = 2**25
+"""Numbers in the least X for the compiled pass, which takes half a second to load."""
 
 
 class Detail(IntEnum):
@@ -158,7 +160,8 @@ def _with_squares(
 ) -> tuple[Array, Array, Array]:
     """Sum about zero, which needs no copy; if that cancels, sum again about the mean."""
     n = left[0].sum()
-    shift = None if blas_ready(x) and weights is None else _first_row(x)
+    is_direct = blas_ready(x) and weights is None and not _is_fused(x, left)
+    shift = None if is_direct else _first_row(x)
     for _ in range(2):
         sums, squares, shift = _sums(x, left, weights, shift, detail)
         _require_finite(squares)
@@ -187,6 +190,11 @@ def _sums(
         x, shift = shift_sparse(x, shift)
         squared = sparse.csr_array((x.data**2, x.indices, x.indptr), shape=x.shape)
         return left @ x, left[0] @ squared, shift
+    if _is_fused(x, left):
+        from .fused import fused_sums
+
+        found = fused_sums(x, left[0], left[-1], shift)
+        return found[: len(left)], found[2], shift
     sums, squares = np.zeros((len(left), x.shape[1])), np.zeros(x.shape[1])
     for rows, columns, tile in shifted_tiles(x, shift):
         sums[:, columns] += left[:, rows] @ tile
@@ -195,6 +203,10 @@ def _sums(
         else:
             squares[columns] += weights[rows] @ np.square(tile, out=tile)
     return sums, squares, shift
+
+
+def _is_fused(x: Matrix, left: Array) -> bool:
+    return blas_ready(x) and x.size >= _FUSED and x.flags.forc and len(left) <= 2
 
 
 def _sums_and_total(x: Array, left: Array) -> tuple[Array, Array]:

@@ -1,0 +1,93 @@
+"""Column sums and squares in one read of X, compiled with Numba. Imported only for a large X.
+
+With z = x − shift, both kernels add w′z, f′z and w′z² to the three rows of `out`. They read four
+lines of x at once, since one alone cannot keep the memory bus busy.
+"""
+
+import numpy as np
+
+from .blocks import spans
+from .homotopy import compiled
+from .record import Array
+from .threads import map_threads
+
+_PIECES = 8
+"""Fixed, so that the rounding does not depend on the number of threads."""
+_RUN = 16_384
+"""Numbers read along a line before the next one. What they are added to then stays in cache."""
+
+
+def fused_sums(x: Array, w: Array, f: Array, shift: Array) -> Array:
+    """w′z, f′z and w′z² as rows, for a contiguous x."""
+    n, p = x.shape
+    kernel, lines = (_along_rows, x) if x.flags.c_contiguous else (_along_columns, x.T)
+    # Numba would compile again for an array that is read-only, as those of pandas are.
+    lines = lines.view()
+    lines.flags.writeable = False
+    pieces = list(spans(max(n, p), -(-max(n, p) // _PIECES)))
+    sums = np.zeros((len(pieces) if n > p else 1, 3, p))
+
+    def add(k: int) -> None:
+        own = pieces[k].start, pieces[k].stop
+        bounds = (*own, 0, p) if n > p else (0, n, *own)
+        kernel(lines, w, f, shift, sums[k if n > p else 0], *bounds)
+
+    map_threads(add, range(len(pieces)), None, 4 * _RUN)
+    return sums.sum(axis=0) if n > p else sums[0]
+
+
+@compiled
+def _along_rows(
+    x: Array, w: Array, f: Array, shift: Array, out: Array, top: int, end: int, left: int, edge: int
+) -> None:
+    gap = (end - top) // 4
+    for start in range(left, edge, _RUN):
+        run = slice(start, min(start + _RUN, edge))
+        s, by_w, by_f, squares = shift[run], out[0, run], out[1, run], out[2, run]
+        for i in range(top, top + gap):
+            i1, i2, i3 = i + gap, i + 2 * gap, i + 3 * gap
+            x0, x1, x2, x3 = x[i, run], x[i1, run], x[i2, run], x[i3, run]
+            w0, w1, w2, w3, f0, f1, f2, f3 = w[i], w[i1], w[i2], w[i3], f[i], f[i1], f[i2], f[i3]
+            for j in range(len(s)):
+                z0, z1, z2, z3 = x0[j] - s[j], x1[j] - s[j], x2[j] - s[j], x3[j] - s[j]
+                by_w[j] += w0 * z0 + w1 * z1 + w2 * z2 + w3 * z3
+                by_f[j] += f0 * z0 + f1 * z1 + f2 * z2 + f3 * z3
+                squares[j] += w0 * z0 * z0 + w1 * z1 * z1 + w2 * z2 * z2 + w3 * z3 * z3
+        for i in range(top + 4 * gap, end):
+            for j in range(len(s)):
+                z = x[i, start + j] - s[j]
+                by_w[j] += w[i] * z
+                by_f[j] += f[i] * z
+                squares[j] += w[i] * z * z
+
+
+@compiled
+def _along_columns(
+    x: Array, w: Array, f: Array, shift: Array, out: Array, top: int, end: int, left: int, edge: int
+) -> None:
+    """x is transposed. Places beyond the edge repeat the last column, and are not added."""
+    gap = -((left - edge) // 4)
+    for start in range(top, end, _RUN):
+        run = slice(start, min(start + _RUN, end))
+        ws, fs = w[run], f[run]
+        for j in range(left, left + gap):
+            j1, j2, j3 = (
+                min(j + gap, edge - 1),
+                min(j + 2 * gap, edge - 1),
+                min(j + 3 * gap, edge - 1),
+            )
+            x0, x1, x2, x3 = x[j, run], x[j1, run], x[j2, run], x[j3, run]
+            s0, s1, s2, s3 = shift[j], shift[j1], shift[j2], shift[j3]
+            t0 = t1 = t2 = t3 = (0.0, 0.0, 0.0)
+            for i in range(len(ws)):
+                t0, t1 = _plus(t0, x0[i] - s0, ws[i], fs[i]), _plus(t1, x1[i] - s1, ws[i], fs[i])
+                t2, t3 = _plus(t2, x2[i] - s2, ws[i], fs[i]), _plus(t3, x3[i] - s3, ws[i], fs[i])
+            for k, totals in enumerate((t0, t1, t2, t3)):
+                if j + k * gap < edge:
+                    for row in range(3):
+                        out[row, j + k * gap] += totals[row]
+
+
+@compiled
+def _plus(totals: tuple[float, ...], z: float, w: float, f: float) -> tuple[float, ...]:
+    return totals[0] + w * z, totals[1] + f * z, totals[2] + w * z * z

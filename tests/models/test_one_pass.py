@@ -1,0 +1,63 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pfcmodels as pm
+from pfcmodels.numerics import fused, moments
+from tests.helpers import arrays, close
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Sends every size through the compiled pass, and lists its calls."""
+    seen, original = [], fused.fused_sums
+    monkeypatch.setattr(moments, "_FUSED", 0)
+    monkeypatch.setattr(fused, "fused_sums", lambda *own: seen.append(1) or original(*own))
+    return seen
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(3, 2), (7, 45), (45, 7), (6, 140_003), (140_003, 6)], ids=str)
+def test_the_compiled_pass_is_accurate_at_any_offset(calls, shape, order):
+    rng, (n, p) = np.random.default_rng(0), shape
+    f, weights = rng.normal(size=(n, 1)), rng.uniform(0.5, 2, n)
+    # On this grid the offsets are added exactly.
+    z = np.round(rng.normal(size=shape) * 2**16) / 2**16
+    z[0, 0], z[:, 1], weights[0] = 1e5, 0.25, 1e-9
+    offsets = 2.0 ** rng.integers(0, 33, p)
+    m = moments.moments(np.asarray(z + offsets, order=order), f, weights, moments.Detail.DIAGONAL)
+    mean = np.average(z, 0, weights)
+    assert calls
+    assert list(np.flatnonzero(~m.varies)) == [1]
+    np.testing.assert_allclose(m.mean, offsets + mean, 1e-14, 1e-12)
+    np.testing.assert_allclose(m.spread * m.varies, weights @ (z - mean) ** 2 * m.varies, 1e-11)
+    close(m.cross, (f - np.average(f, 0, weights)).T * weights @ (z - mean), 1e-11)
+
+
+def test_the_compiled_pass_serves_several_threads_and_finds_nan(calls):
+    problems = [arrays(200, 300, seed) for seed in range(6)]
+
+    def slopes(pair):
+        return pm.PFCModel(*pair, structure="isotropic").fit().params[1:]
+
+    with ThreadPoolExecutor(3) as pool:
+        for found, (y, x) in zip(pool.map(slopes, problems), problems, strict=True):
+            direction = (y - y.mean()) @ x
+            close(found, np.polyfit(x @ direction, y, 1)[0] * direction)
+    assert len(calls) >= 6
+    x[5, 7] = np.nan
+    with pytest.raises(ValueError, match="x8"):
+        slopes((y, x))
+
+
+def test_a_small_fit_does_not_load_numba():
+    script = """
+import sys, numpy as np, pfcmodels as pm
+x = np.random.default_rng(0).normal(size=(500, 2000))
+pm.PFCModel(x[:, :9].sum(axis=1), x, structure="isotropic").fit().params
+sys.exit("numba" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
