@@ -55,7 +55,7 @@ def conditional_tests(data: Data) -> tuple[Array, Array]:
     results, places = np.full((2, p), np.nan), np.flatnonzero(m.varies)
     with one_blas_thread():
         model = _MixedModel(x, data.f * units.root, units)
-        lassos = [_Lasso(x, column, r, units) for column in model.f.T]
+        lassos = [_Lasso(model, column, r) for column in model.f.T]
         picked = np.unique(np.concatenate([lasso.picked for lasso in lassos]))
         # Denying the LASSO a predictor that it did not pick changes nothing.
         others = np.setdiff1d(np.arange(len(places)), picked)
@@ -73,8 +73,9 @@ class _Lasso:
     `firm` predictors leaves. The fit and that error are found in turn.
     """
 
-    def __init__(self, x: Array, target: Array, r: int, units: RandomEffects) -> None:
-        self.x, self.target, self.units = x, target.copy(), units
+    def __init__(self, model: "_MixedModel", target: Array, r: int) -> None:
+        x, units = model.x, model.units
+        self.model, self.target, self.along = model, target.copy(), model.axes.T @ target
         # When predictors are few, the 15% cap keeps the penalty above 1.44 standard errors.
         self.multiple = -ndtri(min(_NOISE_CONTROLS * units.n / (r * x.shape[1]), 0.15) / 2)
         self.firm = np.empty(0, int)
@@ -101,20 +102,21 @@ class _Lasso:
         """
         from ...numerics.homotopy import lasso_path
 
-        units, q = self.units, _extended(self.units.fixed, self.x[:, firm])
+        model, units = self.model, self.model.units
+        q = model.span(firm)
         residual, df = self.target - q @ (q.T @ self.target), units.n - q.shape[1]
         # Below a ten-thousandth of f, the path would follow rounding error.
         error = max(np.linalg.norm(residual), 1e-4) / np.sqrt(df)
-        candidates = self.x.T.copy()
+        candidates = model.compact.T.copy()
         if not units.simple:
             fit = Residuals(residual, residual @ residual, df, units.effects @ q)
-            candidates /= np.sqrt(units.design_effect(self.x, 1.0, fit)[0])[:, None]
+            candidates /= np.sqrt(units.design_effect(model.x, 1.0, fit)[0])[:, None]
         if denied is not None:
             candidates[denied] = 0.0
         # Stops on the way let the solver ignore predictors that are far from entering.
         stops = self.multiple * error * np.array([8, 4, 2, 1.4, 1])
         path = np.zeros((len(stops), len(candidates)))
-        if not lasso_path(candidates, self.target, stops, path):
+        if not lasso_path(candidates, self.along, stops, path):
             raise Unavailable(
                 "The LASSO path cannot be followed on predictors this collinear. "
                 "Drop or average those that nearly repeat each other."
@@ -129,7 +131,8 @@ class _MixedModel:
     def __init__(self, x: Array, f: Array, units: RandomEffects) -> None:
         self.x, self.units = x, units
         self.axes, lengths, right = thin_svd(x)
-        self.values = lengths**2
+        # DV′ holds the columns in the coordinates of U, in at most p rows.
+        self.values, self.compact = lengths**2, lengths[:, None] * right
         # Far below the least eigenvalue that is not zero, a smaller κ only loses digits.
         grid = _RIDGES[1e-3 * self.values[self.values > _ROUNDING].min() < _RIDGES]
         left = grid[:, None] / (grid[:, None] + self.values)
@@ -143,14 +146,20 @@ class _MixedModel:
         fitted = (self.axes.T @ f) * np.sqrt(self.values / (1 + self.values))[:, None]
         self.f = f @ descending_eigh(fitted.T @ fitted)[1]
 
+    def span(self, columns: Array) -> Array:
+        """An orthonormal basis of the fixed effects and these columns, which are free of them."""
+        own = self.compact[:, columns]
+        return np.hstack([self.units.fixed, self.axes @ _extended(own[:, :0], own)])
+
     def test(self, columns: Array, controls: Array) -> Array:
         """F statistics above p-values, for columns that share their controls."""
-        q, root = _extended(self.units.fixed, self.x[:, controls]), self.units.root
+        q, root = self.span(controls), self.units.root
         if len(controls):
             # If f is curved in the controls' index, a skewed predictor could stand in for the
             # curve. So the square and cube of the index are controls too.
             index = q @ (q.T @ self.f[:, :1]) / root
-            q = _extended(q, unit_columns(root * index ** [2, 3]))
+            square = root * index * index
+            q = _extended(q, unit_columns(np.hstack([square, square * index])))
         f, x = (a - q @ (q.T @ a) for a in (self.f, self.x[:, columns]))
         results = np.array([np.zeros(len(columns)), np.ones(len(columns))])
         testable = (column_squares(x) > _ROUNDING) & (self.units.n > q.shape[1] + f.shape[1])

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.blocks import TILE, centred_blocks, project
+from ...numerics.blocks import TILE, centred_blocks, project, spans
 from ...numerics.linalg import (
     centred,
     column_squares,
@@ -37,12 +37,18 @@ from ...prediction.reductions import PFCFit
 from ...selection.training_sets import centred_matrix
 from .sandwich import left, left_out, row_shares
 
+_BAND = 256
+"""Columns of a triangular matrix in one product, and the fewest rows that are worth one."""
+
 
 class Metric:
     """For an isotropic Δ. There dΔ is a multiple of I, which turns nothing.
 
     Directions run along the second axis of each array, and predictors along the last.
     """
+
+    least_rows = 16
+    """In a block of influences."""
 
     def __init__(self, data: Data, fit: PFCFit) -> None:
         self.data, self.fit, d = data, fit, fit.ndir
@@ -66,29 +72,31 @@ class Metric:
         """rows·P."""
         return rows / self.fit.delta.diagonal[self.fit.varies]
 
-    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array | float]:
-        """t and dΔ·w, from what t would be if Δ stood still."""
-        return turn, 0.0
+    def respond(self, turn: Array, x: Array, px: Array, f: Array, u: Array) -> tuple[Array, Array]:
+        """t and P(fₖx − dΔ·wₖ), from what t would be if Δ stood still."""
+        return turn, f[:, : self.fit.ndir, None] * px[:, None]
 
-    def inflation(self, x: Array, f: Array, rows: slice) -> Array:
+    def inflation(self, x: Array, px: Array, f: Array, rows: slice) -> Array:
         """Of a row's influence on the directions and the rule: HC3's, for the basis."""
-        return 1 / left(self.fixed[rows] + np.square(f).sum(axis=1), self.data, rows)
+        return 1 / left(self.fixed[rows] + column_squares(f.T), self.data, rows)
 
     def forward_rows(
-        self, x: Array, stretched: Array, f: Array, scores: Array
+        self, x: Array, stretched: Array, f: Array, scores: Array, residuals: Array
     ) -> tuple[Array, Array, Array]:
-        """For groups: the x and f that move the directions, and the rule's regressors."""
-        return stretched, f, scores
+        """For groups: the x and f that move the directions, and the rule's left-out residuals."""
+        return stretched, f, left_out(residuals, scores, self.data)
 
-    def moves(self, x: Array, f: Array) -> tuple[Array, Array, Array]:
-        """t, dℓ and dΔ·w for these rows."""
+    def moves(self, x: Array, px: Array, f: Array) -> tuple[Array, Array]:
+        """t and dw for these rows, where px is x·P."""
         d, u = self.fit.ndir, x @ self.solved.T
         first = f[:, :d, None]
         turn = (
             first * (u[:, None] - self.values[:d, None] * f[:, None]) + u[:, :d, None] * f[:, None]
         )
-        turn, pull = self.respond(turn * self.gaps - np.eye(d, f.shape[1]) * first**2 / 2, x, f, u)
-        return turn, first * x[:, None] + _times(turn, self.slopes), np.asarray(pull)
+        turn = turn * self.gaps - np.eye(d, f.shape[1]) * first**2 / 2
+        turn, moved = self.respond(turn, x, px, f, u)
+        moved += _times(turn, self.solved)
+        return turn, moved
 
 
 class DiagonalMetric(Metric):
@@ -97,7 +105,7 @@ class DiagonalMetric(Metric):
     dδ and t depend on each other, which makes a linear system for t.
     """
 
-    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array]:
+    def respond(self, turn: Array, x: Array, px: Array, f: Array, u: Array) -> tuple[Array, Array]:
         d, gaps = self.fit.ndir, self.gaps.ravel()
         pairs = (self.solved[:d, None] * self.solved).reshape(-1, x.shape[1])
         echo = 2 * (self.slopes[:d, None] * self.slopes).reshape(pairs.shape)
@@ -105,11 +113,14 @@ class DiagonalMetric(Metric):
         feedback = np.eye(len(pairs)) - echo @ pairs.T * gaps
         flat = turn.reshape(len(x), -1) - direct @ pairs.T * gaps
         flat = np.linalg.solve(feedback.T, flat.T).T
-        return flat.reshape(turn.shape), (direct - flat @ echo)[:, None] * self.solved[:d]
+        pull = (direct - flat @ echo)[:, None] * self.times(self.solved[:d])
+        return flat.reshape(turn.shape), f[:, :d, None] * px[:, None] - pull
 
 
 class UnstructuredMetric(Metric):
     """P = Σ⁻¹, which gives the same directions as Δ⁻¹; and dΣ = xx′."""
+
+    least_rows = _BAND
 
     @cached_property
     def _inverse(self) -> Array:
@@ -120,23 +131,34 @@ class UnstructuredMetric(Metric):
     def regressors(self) -> int:
         return self.data.p
 
+    def _whitened(self, rows: Array) -> Array:
+        """rows·U, where UU′ = P. Leaving out U's zeros halves the work."""
+        u, white = self._inverse, np.empty(rows.shape)
+        for band in spans(len(u), _BAND):
+            np.matmul(rows[:, : band.stop], u[: band.stop, band], out=white[:, band])
+        return white
+
     def times(self, rows: Array) -> Array:
-        return _times(_times(rows, self._inverse), self._inverse.T)
+        u, white = self._inverse, self._whitened(rows)
+        for band in spans(len(u), _BAND):
+            white[:, band] = white[:, band.start :] @ u[band, band.start :].T
+        return white
 
-    def respond(self, turn: Array, x: Array, f: Array, u: Array) -> tuple[Array, Array]:
+    def respond(self, turn: Array, x: Array, px: Array, f: Array, u: Array) -> tuple[Array, Array]:
         z = u[:, : self.fit.ndir, None]
-        return turn - z * u[:, None] * self.gaps, z * x[:, None]
+        return turn - z * u[:, None] * self.gaps, (f[:, : z.shape[1], None] - z) * px[:, None]
 
-    def inflation(self, x: Array, f: Array, rows: slice) -> Array:
+    def inflation(self, x: Array, px: Array, f: Array, rows: slice) -> Array:
         """The directions are a regression on all of x, where HC3 would be far too wide: HC2's."""
-        on_x = left(self.fixed[rows] + (self.times(x) * x).sum(axis=1), self.data, rows)
+        on_x = left(self.fixed[rows] + np.einsum("ij,ij->i", px, x), self.data, rows)
         return 1 / (np.sqrt(on_x) * left(np.square(f[:, 1:]).sum(axis=1), self.data, rows))
 
     def forward_rows(
-        self, x: Array, stretched: Array, f: Array, scores: Array
+        self, x: Array, stretched: Array, f: Array, scores: Array, residuals: Array
     ) -> tuple[Array, Array, Array]:
-        fitted, white = x @ self.solved.T, x @ self._inverse
-        return x, fitted + left_out(f - fitted, white, self.data), white
+        fitted = x @ self.solved.T
+        errors = left_out(np.hstack([f - fitted, residuals]), self._whitened(x), self.data)
+        return x, fitted + errors[:, : f.shape[1]], errors[:, f.shape[1] :]
 
 
 class Influences(NamedTuple):
@@ -179,55 +201,72 @@ def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[tuple[slice,
     if data.groups is not None:
         whole = centred_matrix(data)[:, varies]
         stretched = basis @ metric.slopes + left_out(whole - basis @ metric.slopes, basis, data)
-        forward_x, forward_f, regressors = metric.forward_rows(whole, stretched, basis, scores)
-        residuals = left_out(residuals, regressors, data)
+        forward_x, forward_f, residuals = metric.forward_rows(
+            whole, stretched, basis, scores, residuals
+        )
 
-    height = max(TILE // (len(varies) * max(d, targets.shape[1])), 16)
+    score_variance, untriangle = covariance.diagonal()[:, None], np.linalg.inv(triangle).T
+    to_standard = np.sqrt(variances / score_variance)
+    # A block's dozen arrays then stay in cache together.
+    height = max(TILE // (4 * len(varies) * max(d, targets.shape[1])), metric.least_rows // d, 16)
     for rows, x in centred_blocks(data.x, fit.mean, height):
         x, f, z = x if varies.all() else x[:, varies], basis[rows], scores[rows, :, None]
         forward = inverse = shares[rows]
         if data.groups is None:
-            turn, by_loadings, pull = metric.moves(x, f)
-            pushed = by_loadings - pull
-            forward = forward * metric.inflation(x, f, rows)
-            inverse = inverse * Metric.inflation(metric, x, f, rows)
+            own, px = x, metric.times(x)
+            turn, by_directions = metric.moves(x, px, f)
+            forward = forward * metric.inflation(x, px, f, rows)
+            inverse = inverse * Metric.inflation(metric, x, px, f, rows)
         else:
-            turn, by_loadings, _ = metric.moves(stretched[rows], f)
-            pushed = np.subtract(*metric.moves(forward_x[rows], forward_f[rows])[1:])
-        inverse, e = inverse[:, None, None], residuals[rows] * forward[:, None]
-        by_directions = metric.times(pushed) * forward[:, None, None]
+            own, px = stretched[rows], metric.times(forward_x[rows])
+            turn = metric.moves(own, px, f)[0]  # px has no part in t.
+            by_directions = metric.moves(forward_x[rows], px, forward_f[rows])[1]
+        turn, e = turn * inverse[:, None, None], residuals[rows] * forward[:, None]
+        by_directions *= forward[:, None, None]
 
         # The rule regresses y on z = W′x, with coefficients b and residuals e. So its slopes Wb
         # move by dW·b + W·Cov(z)⁻¹[ze + dW′Cov(x, e) − Cov(z, x)·dW·b].
-        through = coefficients.T @ by_directions
-        normal = z * e[:, None] + _times(by_directions, with_x[d:].T)
-        normal -= _times(through, with_x[:d].T).swapaxes(1, 2)
-        by_slopes = through + _times((score_precision @ normal).swapaxes(1, 2), directions)
+        with_ze = _times(by_directions, with_x.T)
+        normal = (
+            z * e[:, None]
+            + with_ze[..., d:]
+            - _times(with_ze[..., :d].swapaxes(1, 2), coefficients)
+        )
+        by_slopes = _mixed(coefficients.T, by_directions)
+        by_slopes += _times(normal.swapaxes(1, 2), score_precision @ directions)
         by_fixed = e[:, :, None] * fixed[rows, None]
 
         # Gram–Schmidt gives L = ΓR. With M = Γ′dL·R⁻¹, and U the upper triangular matrix for
         # which M − U is skew, dΓ = dL·R⁻¹ − ΓU and dR = UR. Then β = RA′.
-        spread = np.linalg.inv(triangle).T @ (by_loadings * inverse)
-        inside = _times(spread, gamma).swapaxes(1, 2)
+        by_gamma = (np.dot(f[:, :d], untriangle.T) * inverse[:, None])[..., None] * own[:, None]
+        mixed = _mixed(untriangle, turn)
+        inside = (_times(by_gamma, gamma) + _times(mixed, metric.slopes @ gamma)).swapaxes(1, 2)
         lower = np.tril(inside, -1)
         stretch = inside - lower + lower.swapaxes(1, 2)
-        # A unit vector w/‖w‖ moves by the part of dw/‖w‖ that is perpendicular to w.
-        along = (by_directions * (directions / lengths**2)).sum(axis=2, keepdims=True)
-        # The standardised wⱼ·sd(xⱼ)/sd(z) moves with wⱼ, and with the log of that ratio.
-        score_variance = covariance.diagonal()[:, None]
-        ratio = (x[:, None] ** 2 / variances - z**2 / score_variance) * shares[rows, None, None] / 2
-        ratio -= (by_directions * with_x[:d]).sum(axis=2, keepdims=True) / score_variance
-        yield (
-            rows,
-            Influences(
-                params=np.concatenate([by_fixed[..., :1], by_slopes, by_fixed[..., 1:]], axis=2),
-                gamma=spread - _times(stretch.swapaxes(1, 2), gamma.T),
-                beta=stretch @ triangle @ axes[:, :d].T + triangle @ (turn * inverse) @ axes.T,
-                directions=(by_directions - along * directions) / lengths,
-                standardized=(by_directions + ratio * directions)
-                * np.sqrt(variances / score_variance),
-            ),
+        by_gamma += _times(
+            np.concatenate([mixed, -stretch.swapaxes(1, 2)], axis=2),
+            np.vstack([metric.slopes, gamma.T]),
         )
+        by_beta = _times(stretch, triangle @ axes[:, :d].T) + _times(_mixed(triangle, turn), axes.T)
+
+        # A unit vector w/‖w‖ moves by the part of dw/‖w‖ that is perpendicular to w.
+        along = np.einsum("ikj,kj->ik", by_directions, directions / lengths**2)
+        by_unit = by_directions - along[..., None] * directions
+        by_unit /= lengths
+        # The standardised wⱼ·sd(xⱼ)/sd(z) moves with wⱼ, and with the log of that ratio.
+        half = shares[rows, None] / 2
+        of_z = (z[..., 0] ** 2 * half + np.einsum("ikk->ik", with_ze[..., :d])) / score_variance.T
+        by_standard = (np.square(x) * half)[:, None] * (directions / variances)
+        by_standard += by_directions
+        by_standard -= of_z[..., None] * directions
+        by_standard *= to_standard
+        params = np.concatenate([by_fixed[..., :1], by_slopes, by_fixed[..., 1:]], axis=2)
+        yield rows, Influences(params, by_gamma, by_beta, by_unit, by_standard)
+
+
+def _mixed(matrix: Array, stack: Array) -> Array:
+    """matrix @ stack. NumPy would take a tiny product for each row."""
+    return matrix * stack if matrix.shape[1] == 1 else matrix @ stack
 
 
 def _times(stack: Array, matrix: Array) -> Array:

@@ -1,6 +1,7 @@
 """How rows' influences add up to a variance, under counts, sampling weights and groups."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -42,12 +43,29 @@ def left_out(residuals: Array, regressors: Array, data: Data) -> Array:
     order, sizes, errors = np.argsort(groups, kind="stable"), np.bincount(groups), residuals * roots
     for size in np.unique(sizes):
         rows = order[(sizes == size)[groups[order]]].reshape(-1, size)
-        axes, lengths, _ = np.linalg.svd(design[rows], full_matrices=False)
-        kept = 1 - lengths**2
-        # What one group alone determines, such as its own intercept, leaves it no residual.
-        extra = np.where(kept > 1e-9, 1 / kept.clip(1e-9) - 1, 0)[..., None]
-        errors[rows] += axes @ (extra * (axes.swapaxes(1, 2) @ errors[rows]))
+        own = design[rows]
+        across = own.swapaxes(1, 2)
+        # With H = DD′, (I − H)⁻¹ − I is both (I − H)⁻¹H and D(I − D′D)⁻¹D′. Invert the smaller.
+        if size <= design.shape[1]:
+            hat = own @ across
+            errors[rows] += _inverse_of_rest(hat) @ hat @ errors[rows]
+        else:
+            errors[rows] += own @ (_inverse_of_rest(across @ own) @ (across @ errors[rows]))
     return errors / roots
+
+
+def _inverse_of_rest(hats: Array) -> Array:
+    """(I − H)⁻¹ for each H of a stack, and 0 along an eigenvalue of 1.
+
+    What one group alone determines, such as its own intercept, leaves it no residual.
+    """
+    rest = np.eye(hats.shape[1]) - hats
+    is_safe = np.trace(hats, axis1=1, axis2=2) < 0.9  # The trace bounds every eigenvalue.
+    rest[is_safe] = np.linalg.inv(rest[is_safe])
+    kept, axes = np.linalg.eigh(rest[~is_safe])
+    factors = np.where(kept > 1e-9, 1 / kept.clip(1e-9), 0)
+    rest[~is_safe] = (axes * factors[:, None]) @ axes.swapaxes(1, 2)
+    return rest
 
 
 def by_unit(blocks: Iterable[tuple[slice, Array]], data: Data) -> Iterator[Array]:
@@ -59,10 +77,28 @@ def by_unit(blocks: Iterable[tuple[slice, Array]], data: Data) -> Iterator[Array
     for rows, block in blocks:
         sums = np.zeros((data.groups.max() + 1, block.shape[1])) if sums is None else sums
         present, codes = np.unique(data.groups[rows], return_inverse=True)
-        sums[present] += (
-            sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ block
-        )
+        adder = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+        sums[present] += adder @ block
     yield cast(Array, sums)
+
+
+def unit_squares(blocks: Iterable[tuple[slice, Sequence[Array]]], data: Data) -> list[Array]:
+    """The variance of each entry of several estimates, from blocks of rows' influences on them."""
+    blocks = iter(blocks)
+    first = next(blocks)
+    shapes = [part.shape[1:] for part in first[1]]
+    flat = (
+        (rows, [part.reshape(len(part), -1) for part in parts])
+        for rows, parts in chain([first], blocks)
+    )
+    if data.groups is None:
+        squares = sum(np.concatenate(list(map(column_squares, parts))) for _, parts in flat)
+    else:
+        squares = column_squares(
+            next(by_unit(((rows, np.hstack(own)) for rows, own in flat), data))
+        )
+    pieces = np.split(squares, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
+    return list(map(np.reshape, pieces, shapes))
 
 
 def degrees_of_freedom(data: Data, regressors: int) -> float:

@@ -1,12 +1,12 @@
 """Sandwich standard errors for PFC: the variance of the rows' influences, whatever the true Δ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.blocks import centred_blocks
+from ...numerics.blocks import TILE, centred_blocks
 from ...numerics.checks import Unavailable, require_memory
 from ...numerics.linalg import column_squares, embed
 from ...numerics.record import Array, Record
@@ -14,7 +14,7 @@ from ...prediction.predictor import Predictor
 from ...prediction.reductions import PFCFit
 from ...selection.training_sets import centred_matrix
 from .influence import Metric, fixed_distances, influences
-from .sandwich import by_unit, degrees_of_freedom, left, left_out, row_shares
+from .sandwich import by_unit, degrees_of_freedom, left, left_out, row_shares, unit_squares
 
 _MOST_NOISE = 0.5
 """A direction whose squared standard errors sum to more than this is mostly noise."""
@@ -49,23 +49,16 @@ def standard_errors(data: Data, fit: PFCFit, metric: type[Metric]) -> StandardEr
     if not data.in_memory:
         raise Unavailable("they need the training rows in memory")
     to_user, own = np.linalg.inv(data.triangle).T, metric(data, fit)
-    shapes: list[tuple[int, int]] = []
     predictor = Predictor(data.steps, fit)
 
-    def flattened() -> Iterator[tuple[slice, Array]]:
+    def as_reported() -> Iterator[tuple[slice, Sequence[Array]]]:
         for rows, block in influences(data, fit, own):
-            params = predictor.uncentred(
-                _with_constants(block.params.reshape(-1, block.params.shape[2]).T, fit)
-            )
-            parts = block._replace(
-                params=params.T.reshape(*block.params.shape[:2], -1), beta=block.beta @ to_user
-            )
-            shapes[:] = [part.shape[1:] for part in parts]
-            yield rows, np.hstack([part.reshape(len(part), -1) for part in parts])
+            params = block.params.reshape(-1, block.params.shape[2]).T
+            params = predictor.uncentred(_with_constants(params, fit))
+            params = params.T.reshape(*block.params.shape[:2], -1)
+            yield rows, block._replace(params=params, beta=np.tensordot(block.beta, to_user, 1))
 
-    errors = np.sqrt(sum(map(column_squares, by_unit(flattened(), data))))
-    pieces = np.split(errors, np.cumsum([a * b for a, b in shapes[:-1]]))
-    params, gamma, beta, directions, standardized = map(np.reshape, pieces, shapes)
+    params, gamma, beta, directions, standardized = map(np.sqrt, unit_squares(as_reported(), data))
     # A direction that is not pinned down has no local approximation, nor have those after it.
     unit = fit.delta.variances[fit.varies]
     noise = (gamma**2 / unit).sum(axis=1) / (fit.gamma[fit.varies].T ** 2 / unit).sum(axis=1)
@@ -98,10 +91,10 @@ def slope_errors(data: Data) -> Array:
         weights /= left(fixed_distances(data) + column_squares(data.f.T), data, slice(None))[
             :, None
         ]
-        blocks = centred_blocks(data.x, m.mean)
-        squares = sum(
-            np.square(x - data.f[rows] @ slopes).T @ weights[rows] ** 2 for rows, x in blocks
-        )
+        squares = np.zeros(slopes.T.shape)
+        for rows, x in centred_blocks(data.x, m.mean, max(TILE // len(m.mean), 16)):
+            x -= np.dot(data.f[rows], slopes)
+            squares += np.square(x, out=x).T @ weights[rows] ** 2
     else:
         errors = left_out(centred_matrix(data) - data.f @ slopes, data.f, data)
         sums = (next(by_unit([(slice(None), errors * own[:, None])], data)) for own in weights.T)
@@ -112,7 +105,7 @@ def slope_errors(data: Data) -> Array:
 def _with_constants(rows: Array, fit: PFCFit) -> Array:
     """Give the constant predictors rows of zeros, after the first row and before any covariates."""
     others = np.ones(len(rows) - fit.varies.sum(), bool)
-    return embed(rows.copy(), np.concatenate([others[:1], fit.varies, others[1:]]))
+    return embed(rows, np.concatenate([others[:1], fit.varies, others[1:]]))
 
 
 def _unit_vector_errors(errors: Array, estimates: Array) -> Array:

@@ -5,8 +5,7 @@ The statistic is ‖Σu_g‖² less its mean tr a′Λa, where Λ holds each uni
 asks only that units are independent: their variances may differ in any way.
 """
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,15 +38,18 @@ class Columns(NamedTuple):
         """function(rows of b, their rows of per_row) gives a value for each row, and then sums."""
         centre, transform = self.centre, self.transform
 
-        def merged(left: list[Array], right: list[Array]) -> list[Array]:
-            return [np.append(left[0], right[0]), *map(np.add, left[1:], right[1:])]
+        def merged(found: Iterable[list[Array]]) -> list[Array]:
+            values, totals = [], list[Array]()
+            for own, *sums in found:
+                values.append(own)
+                totals = list(map(np.add, totals, sums)) if totals else sums
+            return [np.concatenate(values), *totals]
 
         def of_part(part: Matrix, *per_row: Array) -> list[Array]:
-            blocks = centred_blocks(part, centre, min(2048, 2**22 // part.shape[1] + 1))
-            found = (function(transform(b), *(v[rows] for v in per_row)) for rows, b in blocks)
-            return reduce(merged, found)
+            blocks = centred_blocks(part, centre, min(1024, 2**22 // part.shape[1] + 1))
+            return merged(function(transform(b), *(v[rows] for v in per_row)) for rows, b in blocks)
 
-        return reduce(merged, over_parts(self.x, of_part, *per_row))
+        return merged(over_parts(self.x, of_part, *per_row))
 
 
 def association(
@@ -144,9 +146,10 @@ def _many_rows(
         if whole:
             factors[:2] = ((a[:, :, None] * b[:, None]).reshape(len(a), -1), ones[:, 0]), factors[2]
         for factor, others in factors:
-            for weights in (copies * others, copies * others * sizes):
-                weighted = factor * np.sqrt(weights)[:, None]
-                sums.append(weighted.T @ weighted)
+            weighted = factor * np.sqrt(copies * others)[:, None]
+            sums.append(weighted.T @ weighted)
+            weighted *= np.sqrt(sizes)[:, None]
+            sums.append(weighted.T @ weighted)
         return sums
 
     squares, total, sixth, *grams = columns.by_blocks(

@@ -1,5 +1,6 @@
 """The independent units of a study, and what fitting a regression does to their residuals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from ...data.dataset import Data
 from ...numerics.blocks import centred_blocks, over_parts
 from ...numerics.checks import require_memory
-from ...numerics.linalg import reciprocal, whitener
+from ...numerics.linalg import column_squares, reciprocal, whitener
 from ...numerics.record import Array, Matrix
 
 _MOST_GROUPS = 250
@@ -163,15 +164,40 @@ def error_blocks(
     """
     if observed.ndim == 3:
         return error_blocks(observed[..., None], nuisance, copies, start[..., None], steps)[..., 0]
+    left = _left_of_rows if nuisance.shape[1] == 1 else _left_of_blocks
+    residual, blocks, small = left(nuisance, copies), start, 1e-8 * np.abs(observed).max()
+    for _ in range(steps):
+        step = observed - residual(np.broadcast_to(blocks, observed.shape))
+        blocks = blocks + step
+        if np.abs(step).max() <= small:
+            break
+    return blocks
+
+
+def _left_of_blocks(nuisance: Array, copies: Array) -> Callable[[Array], Array]:
+    """The map from Λ to the diagonal blocks of MΛM = Λ − zz′Λ − Λzz′ + z(z′Λz)z′."""
     count, width, k = nuisance.shape
     flat, weighted = nuisance.reshape(-1, k), (nuisance * copies[:, None, None]).reshape(-1, k)
-    hat, blocks = nuisance @ nuisance.swapaxes(1, 2), start
-    for _ in range(steps):
+    hat = nuisance @ nuisance.swapaxes(1, 2)
+
+    def residual(blocks: Array) -> Array:
         pulled = (nuisance.swapaxes(1, 2)[:, None] @ blocks).reshape(len(flat), -1)
         shared = (flat @ (weighted.T @ pulled)).reshape(count, width, k, -1)
         own = hat[:, None] @ blocks
-        step = observed - (blocks - own - own.swapaxes(1, 2) + nuisance[:, None] @ shared)
-        blocks = blocks + step
-        if np.abs(step).max() <= 1e-8 * np.abs(observed).max():
-            break
-    return blocks
+        return blocks - own - own.swapaxes(1, 2) + nuisance[:, None] @ shared
+
+    return residual
+
+
+def _left_of_rows(nuisance: Array, copies: Array) -> Callable[[Array], Array]:
+    """The same for 1 × 1 blocks, without a matrix product for each: (1 − 2hᵢ)λᵢ + zᵢ′(z′Λz)zᵢ."""
+    z = nuisance[:, 0].T.copy()
+    kept = 1 - 2 * column_squares(z)
+
+    def residual(blocks: Array) -> Array:
+        sizes = blocks[:, 0, 0].T.copy()
+        pulled = ((sizes * copies)[:, None] * z).reshape(-1, z.shape[1])
+        shared = ((pulled @ z.T) @ z).reshape(len(sizes), *z.shape)
+        return (sizes * kept + np.einsum("mki,ki->mi", shared, z)).T[:, None, None]
+
+    return residual
