@@ -9,11 +9,9 @@ from scipy.special import log_softmax
 from ...data.dataset import Data, features
 from ...numerics.blocks import dense
 from ...numerics.linalg import (
-    centred,
     leading_signs,
     reciprocal,
     softmax,
-    thin_svd,
     unit_columns,
     weighted_cross,
     weighted_mean,
@@ -22,9 +20,9 @@ from ...numerics.record import Array
 from ...prediction.reductions import Reduction
 from ...prediction.rules import InverseRule, Rule, least_squares_rule
 from ...selection.folds import Plan
-from ...selection.training_sets import centred_matrix
 from ...selection.validation import CrossValidation, Fold
 from ..estimator import Fit, Fitted
+from .latent import components, from_rows
 from .pls import FIRST_LIMIT, Latent, wider_grid
 
 _SHARPNESSES = np.geomspace(1e-6, 2, 64)
@@ -41,6 +39,10 @@ class PLSDA(Latent):
     """
     title = "PLS Discriminant Analysis"
     methods = ("inverse", "linear")
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        self.check_ncomp(data)
 
     def fit(self, data: Data, plan: Plan) -> Fitted:
         cv, grid = CrossValidation(data, plan), self.ncomp
@@ -69,12 +71,8 @@ class PLSDA(Latent):
         return self.rule(fitted, method)
 
     def _reduction(self, data: Data, count: int) -> Reduction:
-        x, shares, m = centred_matrix(data), data.frequencies / data.n, data.moments()
-        scale = np.ones(x.shape[1])
-        if self.standardize:
-            scale = reciprocal(np.sqrt(shares @ np.square(x)))
-            x *= scale
-        rotations = _rotations(x, centred(data.targets, data.weights), shares, count) * scale
+        m, problems = data.moments(), from_rows(data, None, self.standardize)
+        rotations = problems.to_predictors(components(problems, count)[0][0].T).T
         directions = unit_columns((rotations * leading_signs(rotations)[:, None]).T)
         return Reduction(m.mean, directions, m.varies)
 
@@ -110,28 +108,6 @@ class PLSDA(Latent):
             _, offsets, slopes = _discriminants(known[:, :width], data)
             outcomes.append(offsets + new[:, :width] @ slopes.T)
         return np.array(outcomes)
-
-
-def _rotations(x: Array, targets: Array, shares: Array, count: int) -> Array:
-    """PLS2's count × p rotations, by deflating Cov(x, targets) alone (Dayal and MacGregor).
-
-    Those beyond what the rows support are 0.
-    """
-    cross = x.T @ (targets * shares[:, None])
-    weights, rotations, loadings = np.zeros((3, count, x.shape[1]))
-    exhausted = 1e-13 * np.linalg.norm(cross)
-    for a in range(count):
-        # In exact arithmetic this changes nothing; without it late components lose all accuracy.
-        cross -= weights[:a].T @ (weights[:a] @ cross)
-        axes, lengths, _ = thin_svd(cross)
-        if lengths[0] <= exhausted:
-            break
-        weights[a] = axes[:, 0]
-        rotations[a] = weights[a] - (loadings[:a] @ weights[a]) @ rotations[:a]
-        scores = x @ rotations[a]
-        loadings[a] = (scores * shares) @ x / (shares @ scores**2)
-        cross -= np.outer(loadings[a], rotations[a] @ cross)
-    return rotations
 
 
 def _discriminants(inputs: Array, data: Data) -> tuple[Array, Array, Array]:
