@@ -84,14 +84,14 @@ def require_variation(varies: object) -> None:
 
 
 def require_memory(floats: float, what: str, alternative: str) -> None:
-    """Refuse work whose arrays would take more than half of this machine's memory."""
+    """Refuse work whose arrays would take more than half of the memory that may be used."""
     if floats < 1e7:
         return
-    import psutil
+    from .memory import headroom
 
-    allowed = psutil.virtual_memory().total / 2
-    if 8 * floats > allowed:
+    room, source = headroom()
+    if 8 * floats > room / 2:
         raise TooLargeError(
-            f"{what} needs about {8 * floats / 1e9:,.1f} GB, and the limit is half of this "
-            f"machine's memory, {allowed / 1e9:,.1f} GB. {alternative}"
+            f"{what} needs about {8 * floats / 1e9:,.1f} GB, and the limit is half of {source}, "
+            f"{room / 2e9:,.1f} GB. {alternative}"
         )

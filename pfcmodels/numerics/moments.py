@@ -19,7 +19,7 @@ from .blocks import (
     spans,
     varying,
 )
-from .checks import NotFiniteError
+from .checks import NotFiniteError, require_memory
 from .linalg import column_squares, safe_cholesky, triangular_root, weighted_mean, whitener
 from .record import Array, Matrix
 
@@ -99,6 +99,11 @@ class Moments:
 
 
 def moments(x: Matrix, f: Array, weights: Array | None, detail: Detail) -> Moments:
+    r, p = f.shape[1], x.shape[1]
+    if r > 1:
+        # A fit holds about eight arrays of the size of F′X.
+        what = f"Regressing {p:,} predictors on {r:,} columns"
+        require_memory(8.0 * r * p, what, "Use a smaller basis, or fewer classes or predictors.")
     return merge(over_parts(x, partial(part_moments, detail=detail), f, weights))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.dataset import Data
+from ...numerics.checks import require_memory
 from ...numerics.linalg import column_squares, weighted_cross, whitener
 from ...numerics.record import Array
 
@@ -75,7 +76,11 @@ def by_unit(blocks: Iterable[tuple[slice, Array]], data: Data) -> Iterator[Array
         return
     sums = None
     for rows, block in blocks:
-        sums = np.zeros((data.groups.max() + 1, block.shape[1])) if sums is None else sums
+        if sums is None:
+            count, width = data.groups.max() + 1, block.shape[1]
+            what = f"Clustering {width:,} estimates by {count:,} groups"
+            require_memory(count * width, what, "Use bootstrap().")
+            sums = np.zeros((count, width))
         present, codes = np.unique(data.groups[rows], return_inverse=True)
         adder = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
         sums[present] += adder @ block

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.blocks import centred_blocks, over_parts
+from ...numerics.checks import require_memory
 from ...numerics.linalg import column_squares, reciprocal
 from ...numerics.record import Array, Matrix
 from .flips import Flips, from_kernel, traces
@@ -69,7 +70,9 @@ def association(
     if not contrasts.size or not b.x.shape[1]:
         return Flips(0.0, 0.0, 0.0, 0.0)
     h, lacking = contrasts.shape[1], contrasts[:, :0] if lacking is None else lacking
-    test = _few_units if are_few(units.copies, b.x.shape[1]) else _many_rows
+    count, p = len(units.copies), b.x.shape[1]
+    test, side = (_few_units, count) if are_few(units.copies, p) else (_many_rows, p)
+    require_memory(8.0 * side * side, f"A test of {p:,} predictors", 'Use method="chisq".')
     if inflation is None:
         inflation = units.inflation(contrasts, nuisance)
     flips, noise = test(units, contrasts, nuisance, b, lacking, inflation)

@@ -8,7 +8,7 @@ from scipy.special import fdtrc
 
 from ...data.dataset import Data
 from ...numerics.blocks import over_parts, shift_sparse, shifted_tiles
-from ...numerics.checks import Unavailable
+from ...numerics.checks import Unavailable, require_memory
 from ...numerics.linalg import column_squares
 from ...numerics.moments import Detail
 from ...numerics.record import Array, Matrix
@@ -33,7 +33,9 @@ def marginal_tests(data: Data, robust: bool = True) -> tuple[Array, Array]:
     if not robust:
         return statistic, fdtrc(r, e, statistic)
 
-    units = Units(data)
+    units, (n, p) = Units(data), data.x.shape
+    what, remedy = f"The robust test of {r:,} basis columns", 'Use method="exact", or fewer.'
+    require_memory(r * r * (6.0 * p + 3 * n * (not units.grouped)), what, remedy)
     nuisance = units.nuisance()
     contrasts = units.contrasts(data.f, nuisance)
     sums = _group_sums if units.grouped else _row_sums
