@@ -87,6 +87,18 @@ def test_weights_of_several_targets_equal_repeated_rows(shape):
     close(weighted.predictor().coefficients(), repeated.predictor().coefficients())
 
 
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-6])
+def test_held_out_errors_keep_their_digits_however_close_the_fit(noise):
+    rng, folds = np.random.default_rng(1), np.arange(103) % 4
+    x = rng.normal(size=(103, 4)) + rng.normal(size=(103, 1))
+    y = x @ rng.normal(size=(4, 2)) + noise * rng.normal(size=(103, 2))
+    design, expected = np.c_[np.ones(103), x], 0.0
+    for test in (folds == k for k in range(4)):
+        slopes = np.linalg.lstsq(design[~test], y[~test], rcond=None)[0]
+        expected += np.square(y[test] - design[test] @ slopes).sum() / 103
+    close(fit(x, y, PLS(np.arange(1, 5)), folds).fit.tuning.error[-1], expected, 1e-8)
+
+
 def test_components_beyond_the_rank_add_nothing():
     x, y = problem(50, 3, 2)
     fitted = fit(np.c_[x, x], y, replace(PLS(), ncomp=6))

@@ -4,7 +4,7 @@ A weight w is the leading left singular vector of what is left of Cov(x, targets
 gives a score x′r that is uncorrelated with those before it. Only the cross-covariance is deflated.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,13 +12,22 @@ import numpy as np
 
 from ...data.dataset import Data
 from ...numerics.blocks import varying
-from ...numerics.linalg import descending_eigh, reciprocal, safe_cholesky, solve_upper
+from ...numerics.checks import require_memory
+from ...numerics.linalg import (
+    descending_eigh,
+    leading_signs,
+    reciprocal,
+    safe_cholesky,
+    solve_upper,
+)
 from ...numerics.record import Array
-from ...selection.training_sets import centred_matrix, trainings
+from ...selection.training_sets import Training, centred_matrix, trainings
 from ...selection.validation import CrossValidation
 
-_FEW_ROWS = 200
-"""Up to here, the rows' inner products cost less than the passes over x of even one set."""
+_ROWS_PER_COMPONENT = 10
+"""With fewer, the rows' inner products cost less than one set's passes over x."""
+_CANCELLATION = 1e-5
+"""A loss from differences of moments is kept if it is at least this share of their size."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +39,15 @@ class Problems:
     scale: Array
     times_covariance: Callable[[Array], tuple[Array, Array]]
     """r to Σr and r′Σr."""
-    loss: Callable[[int, Array], Array]
-    """A set's held-out loss, for each of p × k × targets slopes."""
+    losses: Callable[[Array], Iterable[Array]]
+    """Each fold's held-out losses, from folds × k × targets × p slopes."""
     to_predictors: Callable[[Array], Array] = np.asarray
 
 
 def components(problems: Problems, count: int) -> tuple[Array, Array]:
     """Rotations (sets × count × p), and the targets' slopes on their scores (… × targets).
 
-    Those beyond what the rows support are 0.
+    Each score's largest slope is positive. Components beyond what the rows support are 0.
     """
     scale = problems.scale
     remaining = problems.cross * scale[:, None]
@@ -49,35 +58,29 @@ def components(problems: Problems, count: int) -> tuple[Array, Array]:
     for a in range(count):
         # In exact arithmetic this changes nothing; without it late components lose all accuracy.
         remaining -= _combine(weights[:, :a], weights[:, :a], remaining)
-        leading = _leading(remaining)
-        square = _dots(leading, leading)
-        weights[:, a] = leading * reciprocal(np.sqrt(square) * (square > exhausted))[:, None]
-        weight = weights[:, a, None]
-        rotations[:, a] = (weight - _combine(rotations[:, :a], loadings[:, :a], weight))[:, 0]
-        product, variance = problems.times_covariance(rotations[:, a] * scale)
+        leading = remaining if q == 1 else _leading(remaining)
+        square = (leading @ leading.swapaxes(1, 2))[:, 0, 0]
+        weight = leading * reciprocal(np.sqrt(square) * (square > exhausted))[:, None, None]
+        rotation = (weight - _combine(rotations[:, :a], loadings[:, :a], weight))[:, 0]
+        product, variance = problems.times_covariance(rotation * scale)
         product *= scale
         precision = reciprocal(variance)[:, None]
-        loadings[:, a] = product * precision
-        slopes[:, a] = (weight @ remaining.swapaxes(1, 2))[:, 0] * precision
-        remaining -= slopes[:, a, :, None] * product[:, None]
-    return rotations * scale[:, None], slopes
+        covariances = remaining @ weight.swapaxes(1, 2)
+        loading = product * precision
+        remaining -= covariances * loading[:, None]
+        weights[:, a], rotations[:, a], loadings[:, a] = weight[:, 0], rotation, loading
+        slopes[:, a] = covariances[..., 0] * precision
+    signs = 1.0 if q == 1 else leading_signs(slopes.reshape(-1, q)).reshape(sets, count, 1)
+    return rotations * (signs * scale[:, None]), slopes * signs
 
 
 def _leading(rows: Array) -> Array:
-    """Each set's leading right singular vector times its singular value.
-
-    Its sign makes the largest covariance of the score with a target positive.
-    """
-    if rows.shape[1] == 1:
-        return rows[:, 0]
+    """Each set's leading right singular vector times its singular value, as one row."""
     across = rows.swapaxes(1, 2)
     if rows.shape[1] <= rows.shape[2]:
-        mix = descending_eigh(rows @ across)[1][:, :, 0]
-    else:
-        mix = (rows @ descending_eigh(across @ rows)[1][:, :, :1])[:, :, 0]
-        mix *= reciprocal(np.sqrt(_dots(mix, mix)))[:, None]
-    mix = mix * np.sign(np.take_along_axis(mix, np.abs(mix).argmax(axis=1)[:, None], 1))
-    return (mix[:, None] @ rows)[:, 0]
+        return descending_eigh(rows @ across)[1][:, None, :, 0] @ rows
+    values, vectors = descending_eigh(across @ rows)
+    return np.sqrt(values[:, :1, None]) * vectors[:, None, :, 0]
 
 
 def _dots(a: Array, b: Array) -> Array:
@@ -91,6 +94,9 @@ def _combine(rows: Array, probes: Array, vectors: Array) -> Array:
 
 def from_covariances(data: Data, cv: CrossValidation | None, standardize: bool) -> Problems:
     """Each set has its own p × p matrix, so the rows may stay on their workers."""
+    count, p = 1 + (len(cv.folds) if cv else 0), data.x.shape[1]
+    what = f"PLS of {p:,} predictors in {count:,} sets of rows"
+    require_memory(2.0 * count * p * min(data.x.shape), what, "Use fewer folds or predictors.")
     sets = list(trainings(data, data.targets, cv and cv.folds, rows=False))
     products = [own.products for own in sets if own.products]
     # Roots keep the digits that covariance matrices lose on nearly collinear predictors.
@@ -105,18 +111,46 @@ def from_covariances(data: Data, cv: CrossValidation | None, standardize: bool) 
             return (matrices @ once[:, :, None])[:, :, 0], _dots(once, once)
         return once, _dots(once, vectors)
 
-    def loss(k: int, path: Array) -> Array:
-        return cast(CrossValidation, cv).path_loss(sets[k], path)
+    def losses(paths: Array) -> Iterable[Array]:
+        tuner = cast(CrossValidation, cv)
+        if not by_roots and tuner.folds.is_partition:
+            found = _by_difference(sets, matrices[0], crosses, paths)
+            if found is not None:
+                return found
+        return map(tuner.path_loss, sets[1:], paths.transpose(0, 3, 1, 2))
 
-    scale = np.array([own.scale(standardize) for own in sets])
-    return Problems(np.array(cross), scale, times_covariance, loss)
+    scale, crosses = np.array([own.scale(standardize) for own in sets]), np.array(cross)
+    return Problems(crosses, scale, times_covariance, losses)
 
 
-def from_rows(data: Data, cv: CrossValidation | None, standardize: bool) -> Problems:
-    """Every set reads the same matrix, with weight 0 on the rows that it leaves out."""
+def _by_difference(sets: list[Training], gram: Array, cross: Array, paths: Array) -> Array | None:
+    """Held-out losses as all rows' less the training rows'; None if that would cost digits.
+
+    The slopes B are least squares on the scores, so the training loss is Var(y) − B′Cov(x, y).
+    """
+    spreads = np.array([own.gram_f.diagonal() for own in sets])[:, None]
+    levels = np.array([own.mean_f for own in sets])[:, None]
+    offsets = np.array([own.offset for own in sets])
+    shares = np.array([own.share for own in sets[1:]])[:, None]
+    flat, shape = paths.reshape(-1, len(gram)), paths.shape[:3]
+    miss = levels[0] - levels[1:] + np.einsum("skqp,sp->skq", paths, offsets[1:] - offsets[0])
+    of_all = spreads[0] + miss**2 + _dots(flat @ gram, flat).reshape(shape)
+    of_all -= 2 * np.einsum("skqp,qp->skq", paths, cross[0])
+    of_training = spreads[1:] - np.einsum("skqp,sqp->skq", paths, cross[1:])
+    of_rest = of_all.sum(axis=2) - shares * of_training.sum(axis=2)
+    size = spreads[0] + np.square(np.abs(flat) @ np.sqrt(gram.diagonal())).reshape(shape)
+    is_accurate = (of_rest > _CANCELLATION * size.sum(axis=2)).all() and shares.max() < 0.999
+    return of_rest / (1 - shares) if is_accurate else None
+
+
+def from_rows(data: Data, cv: CrossValidation | None, standardize: bool, count: int) -> Problems:
+    """Every set reads the same matrix, with weight 0 on the rows that it leaves out.
+
+    `count` is about how many components will be asked for.
+    """
     x = rows = centred_matrix(data)
     root = None
-    if not standardize and x.shape[1] > 2 * len(x) and (cv or len(x) <= _FEW_ROWS):
+    if not standardize and x.shape[1] > 2 * len(x) and (cv or len(x) < _ROWS_PER_COMPONENT * count):
         # Unscaled PLS sees only inner products of rows, which an n × n root has too. The
         # constant makes the matrix positive definite, and centring removes it again.
         gram = x @ x.T
@@ -140,15 +174,17 @@ def from_rows(data: Data, cv: CrossValidation | None, standardize: bool) -> Prob
         weighted = scores * shares
         return weighted @ x, _dots(weighted, scores)
 
-    def loss(k: int, path: Array) -> Array:
-        test = cast(CrossValidation, cv).folds.tests[k - 1]
-        predicted = path.reshape(len(path), -1).T @ (x[test] - means[k]).T
-        predicted = predicted.reshape(*path.shape[1:], -1).swapaxes(1, 2) + levels[k]
-        return cast(CrossValidation, cv).loss(predicted, test)
+    def losses(paths: Array) -> Iterable[Array]:
+        tuner = cast(CrossValidation, cv)
+        for k, (path, test) in enumerate(zip(paths, tuner.folds.tests, strict=True), 1):
+            predicted = path.reshape(-1, x.shape[1]) @ (x[test] - means[k]).T
+            yield tuner.loss(
+                predicted.reshape(*path.shape[:2], -1).swapaxes(1, 2) + levels[k], test
+            )
 
     def to_predictors(own: Array) -> Array:
         return own if root is None else rows.T @ solve_upper(root, own)
 
     weighted = shares[:, None] * (data.targets.T - levels[:, :, None])
     cross = (weighted.reshape(-1, len(x)) @ x).reshape(*levels.shape, -1)
-    return Problems(cross, scale, times_covariance, loss, to_predictors)
+    return Problems(cross, scale, times_covariance, losses, to_predictors)

@@ -1,12 +1,11 @@
 """Partial least squares, for one numeric target or several."""
 
-from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
 from ...data.dataset import Data
-from ...numerics.checks import Unavailable
+from ...numerics.checks import Unavailable, require_memory
 from ...numerics.linalg import centred, orthonormalise, reciprocal, unit_columns, weighted_cross
 from ...numerics.moments import Detail, moments
 from ...numerics.record import Array
@@ -85,24 +84,31 @@ class PLS(Latent, Regression):
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p), tuning = cv.data, cv.data.x.shape, None
         tuner = None if isinstance(self.ncomp, int) else cv
-        build = from_covariances if n >= 2 * p or data.steps else from_rows
-        problems = build(data, tuner, self.standardize)
         most = max(min(p, (cv.folds.smallest_training if tuner else n) - 1 - data.ncovariates), 1)
         grid = self.ncomp
         if not isinstance(grid, np.ndarray):
             grid = np.arange(1, (grid or min(FIRST_LIMIT, most)) + 1)
+        if n >= 2 * p or data.steps:
+            problems = from_covariances(data, tuner, self.standardize)
+        else:
+            problems = from_rows(data, tuner, self.standardize, int(grid[-1]))
         while True:
+            what = f"PLS with up to {grid[-1]:,} components in {len(problems.cross):,} sets of rows"
+            # Four arrays of sets × components × p, and two more for each target.
+            size = int(grid[-1]) * (4.0 * problems.scale.size + 2 * problems.cross.size)
+            require_memory(size, what, "Use fewer folds or components.")
             rotations, slopes = components(problems, int(grid[-1]))
             if tuner is None:
                 break
-            paths = map(_path, rotations[1:], slopes[1:], repeat(grid))
-            tuning = cv.curve("ncomp", grid, map(problems.loss, count(1), paths))
+            paths = _paths(rotations[1:], slopes[1:], grid)
+            tuning = cv.curve("ncomp", grid, problems.losses(paths))
             if self.ncomp is not None or (wider := wider_grid(tuning, most)) is None:
                 break
             grid = wider
         chosen = tuning.index if tuning else len(grid) - 1
         rotations, ncomp = problems.to_predictors(rotations[0].T), grid[chosen]
-        path, used = _path(rotations.T, slopes[0], grid), rotations[:, :ncomp]
+        path = _paths(rotations.T[None], slopes[:1], grid)[0].transpose(2, 0, 1)
+        used = rotations[:, :ncomp]
         on_scores = slopes[0, :ncomp] * np.linalg.norm(used, axis=0)[:, None]
         if path.shape[2] == 1:
             path, on_scores = path[..., 0], on_scores[:, 0]
@@ -110,7 +116,8 @@ class PLS(Latent, Regression):
         return PathFit(m.mean, unit_columns(used), m.varies, on_scores, path, grid, chosen), tuning
 
 
-def _path(rotations: Array, slopes: Array, grid: Array) -> Array:
-    """p × grid × targets: Σ rₐ·slopesₐ′ over the first components, as many as each in `grid`."""
-    included = (np.arange(len(slopes))[:, None] < grid)[:, :, None] * slopes[:, None]
-    return (rotations.T @ included.reshape(len(slopes), -1)).reshape(-1, *included.shape[1:])
+def _paths(rotations: Array, slopes: Array, grid: Array) -> Array:
+    """Sets × grid × targets × p: Σ slopesₐ·rₐ′ over as many components as each in `grid`."""
+    sets, count, q = slopes.shape
+    included = (np.arange(count) < grid[:, None])[:, None] * slopes.swapaxes(1, 2)[:, None]
+    return (included.reshape(sets, -1, count) @ rotations).reshape(sets, len(grid), q, -1)

@@ -71,7 +71,7 @@ class PLSDA(Latent):
         return self.rule(fitted, method)
 
     def _reduction(self, data: Data, count: int) -> Reduction:
-        m, problems = data.moments(), from_rows(data, None, self.standardize)
+        m, problems = data.moments(), from_rows(data, None, self.standardize, count)
         rotations = problems.to_predictors(components(problems, count)[0][0].T).T
         directions = unit_columns((rotations * leading_signs(rotations)[:, None]).T)
         return Reduction(m.mean, directions, m.varies)
