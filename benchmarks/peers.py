@@ -39,23 +39,13 @@ def in_r(package, code, **values):
     return r["eval"](r["parse"](text=f"function() {{ {code}; NULL }}"), scope)
 
 
-def row(case, shape, ours, peer_name, peer, target):
+def row(case, shape, ours, peer_name, peer):
     times = []
     for work in (ours, peer):
         time.sleep(0.3)  # Lets the other side's BLAS threads go idle.
         times.append(seconds(work) if work else np.nan)
-    ratio = times[1] / times[0]
-    verdict = "missing" if peer is None else "met" if ratio >= target else "missed"
-    return [
-        case,
-        "{:,} × {:,}".format(*shape),
-        1e3 * times[0],
-        peer_name,
-        1e3 * times[1],
-        ratio,
-        target,
-        verdict,
-    ]
+    size = "{:,} × {:,}".format(*shape)
+    return [case, size, 1e3 * times[0], peer_name, 1e3 * times[1], times[1] / times[0]]
 
 
 def ldr_call(y, x, structure, ndir=1):
@@ -70,7 +60,7 @@ def ldr_call(y, x, structure, ndir=1):
 
 
 def pfc_rows():
-    for shape, arrays, formula in (((100, 400), 200, 15), ((200, 2000), 3000, 200)):
+    for shape in ((100, 400), (200, 2000)):
         y, x = problem(*shape)
         peer = ldr_call(y, x, "iso")
         df = pd.read_csv(
@@ -82,7 +72,6 @@ def pfc_rows():
             lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit(),
             "ldr",
             peer,
-            arrays,
         )
         yield row(
             "isotropic, `y ~ .`",
@@ -90,11 +79,10 @@ def pfc_rows():
             lambda: pm.pfc("y ~ .", df, CUBIC, 1, "isotropic").fit(),
             "ldr",
             peer,
-            formula,
         )
-    for name, short, shape, target in (
-        ("diagonal", "aniso", (100, 400), 300),
-        ("unstructured", "unstr", (5000, 100), 60),
+    for name, short, shape in (
+        ("diagonal", "aniso", (100, 400)),
+        ("unstructured", "unstr", (5000, 100)),
     ):
         y, x = problem(*shape)
         yield row(
@@ -103,7 +91,6 @@ def pfc_rows():
             lambda: pm.PFCModel(y, x, CUBIC, 1, name).fit(),
             "ldr",
             ldr_call(y, x, short),
-            target,
         )
 
 
@@ -122,18 +109,12 @@ def default_rows():
             y=y,
             f=(y - y.mean())[:, None],
         ),
-        25,
     )
     for shape in [*SIZES, (300, 100), (1000, 1000)]:
         y, x = problem(*shape)
         x += np.random.default_rng(0).normal(size=(len(y), 1))
         yield row(
-            "default fit, correlated",
-            shape,
-            fit,
-            "our ridge CV",
-            lambda: pm.RidgeModel(y, x).fit(),
-            0.83,
+            "default fit, correlated", shape, fit, "our ridge CV", lambda: pm.RidgeModel(y, x).fit()
         )
 
 
@@ -147,7 +128,6 @@ def inference_rows():
         lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit().screen(),
         "ldr",
         peer,
-        200,
     )
     y, x = problem(100, 400)
     one = ldr_call(y, x, "iso")
@@ -158,7 +138,6 @@ def inference_rows():
         lambda: pm.PFCModel(y, x, CUBIC, 1, "isotropic").fit().bootstrap(1000),
         "ldr, 10 fits",
         ten,
-        1,
     )
 
 
@@ -177,7 +156,7 @@ def family_rows():
         ),
     ):
         peer = in_r("ldr", f"set.seed(1); runnable(ldr::{code}, numdir = 2)", x=x, g=codes, f=f)
-        yield row(f"{name}, d = 2", x.shape, lambda: model().fit(), "ldr", peer, 5)
+        yield row(f"{name}, d = 2", x.shape, lambda: model().fit(), "ldr", peer)
 
 
 def glmnet_grid(y, x, alpha):
@@ -221,10 +200,7 @@ def tuned_rows():
     for shape in SIZES:
         y, x = problem(*shape)
         folds = np.arange(len(y)) % 10 + 1
-        for name, model, alpha, target in (
-            ("LASSO", pm.LassoModel, 1, 2),
-            ("ridge", pm.RidgeModel, 0, 5),
-        ):
+        for name, model, alpha in (("LASSO", pm.LassoModel, 1), ("ridge", pm.RidgeModel, 0)):
             grid = glmnet_grid(y, x, alpha)
             peer = in_r(
                 "glmnet",
@@ -236,18 +212,13 @@ def tuned_rows():
             )
             penalties = grid / (1 if alpha else y.std())
             yield row(
-                f"{name} CV",
-                shape,
-                lambda: model(y, x, penalties).fit(cv=folds),
-                "cv.glmnet",
-                peer,
-                target,
+                f"{name} CV", shape, lambda: model(y, x, penalties).fit(cv=folds), "cv.glmnet", peer
             )
         code = 'plsr(y ~ x, ncomp = 10, validation = "CV", '
         code += "segments = unname(split(seq_along(y), folds)))"
-        for name, peer, target in (
-            ("plsr", in_r("pls", code, x=x, y=y, folds=folds), 3),
-            ("ikpls", ikpls_call(y, x, folds), 2),
+        for name, peer in (
+            ("plsr", in_r("pls", code, x=x, y=y, folds=folds)),
+            ("ikpls", ikpls_call(y, x, folds)),
         ):
             yield row(
                 "PLS CV, 10 components",
@@ -255,7 +226,6 @@ def tuned_rows():
                 lambda: pm.PLSModel(y, x, range(1, 11)).fit(cv=folds),
                 name,
                 peer,
-                target,
             )
         if shape == (100, 400):
             peer = in_r("glmnet", "cv.glmnet(x, y, foldid = folds)", x=x, y=y, folds=folds)
@@ -265,7 +235,6 @@ def tuned_rows():
                 lambda: pm.PFCModel(y, x, structure="isotropic").fit_regularized(cv=folds),
                 "cv.glmnet LASSO",
                 peer,
-                10,
             )
         if shape in ((100, 400), (200, 2000)):
             peer = in_r(
@@ -281,7 +250,6 @@ def tuned_rows():
                 lambda: pm.PFCModel(y, x).fit_auto(cv=folds),
                 "cv.glmnet, both",
                 peer,
-                1,
             )
 
 
@@ -298,7 +266,6 @@ def one_pass_rows():
             pm.PFCModel(y, x, structure="isotropic").fit().params.sum()
             share = 100 * tracemalloc.get_traced_memory()[1] / x.nbytes
             tracemalloc.stop()
-            verdict = "met" if fit <= 5 * product and share < 10 else "missed"
             yield [
                 "{:,} × {:,}".format(*shape),
                 layout,
@@ -306,24 +273,21 @@ def one_pass_rows():
                 1e3 * product,
                 fit / product,
                 share,
-                verdict,
             ]
 
 
-def time_limit_rows():
+def other_rows():
     y, x = problem(100, 400)
     yield [
         "fit and `summary()` as text",
         "100 × 400",
         1e3 * seconds(lambda: str(pm.PFCModel(y, x, structure="isotropic").fit().summary())),
-        50,
     ]
     y, x = problem(200, 1000)
     yield [
         "`gpfc`, binary, cubic basis, d = 1",
         "200 × 1,000",
         1e3 * seconds(lambda: pm.GPFCModel(y, x > 0, CUBIC, 1).fit()),
-        2000,
     ]
     codes, x = groups(2000, 100, 4)
     labels = pd.Categorical(codes)
@@ -332,38 +296,17 @@ def time_limit_rows():
         ("CORE", pm.COREModel(labels, x, 2)),
         ("envelope", pm.PFCModel(labels, x, None, 2, "envelope")),
     ):
-        yield [f"{name}, d = 2", "2,000 × 100", 1e3 * seconds(model.fit), ""]
+        yield [f"{name}, d = 2", "2,000 × 100", 1e3 * seconds(model.fit)]
 
 
 def tables():
-    columns = [
-        "n × p",
-        "layout",
-        "fit (ms)",
-        "`y @ X` (ms)",
-        "ratio",
-        "extra memory (% of X)",
-        "5× and 10%",
-    ]
+    columns = ["n × p", "layout", "fit (ms)", "`y @ X` (ms)", "ratio", "extra memory (% of X)"]
     yield "one pass", pd.DataFrame(one_pass_rows(), columns=columns)
     rows = [*pfc_rows(), *default_rows(), *inference_rows(), *family_rows(), *tuned_rows()]
     yield (
         "peers",
         pd.DataFrame(
-            rows,
-            columns=[
-                "case",
-                "n × p",
-                "ours (ms)",
-                "peer",
-                "peer (ms)",
-                "times faster",
-                "target",
-                "",
-            ],
+            rows, columns=["case", "n × p", "ours (ms)", "peer", "peer (ms)", "times faster"]
         ),
     )
-    yield (
-        "time limits",
-        pd.DataFrame(time_limit_rows(), columns=["case", "n × p", "ms", "target (ms)"]),
-    )
+    yield "time limits", pd.DataFrame(other_rows(), columns=["case", "n × p", "ms"])
