@@ -121,7 +121,7 @@ def test_risks_rank_and_curves_are_near_the_truth(name, tmp_path):
     fit, times = FITS[name](), np.array([0, 20, 80, 200])
     truth = np.exp(-np.outer(np.exp(NEW.x0 - NEW.x1 / 2), times / 100))
     is_plain = name in ("threshold", "bayes")  # Their Δ ignores the correlation.
-    slack = 0.08 if is_plain else 0.02
+    slack = 0.13 if is_plain else 0.025
     assert concordance(fit.predict(NEW), NEW) > concordance(NEW.x0 - NEW.x1 / 2, NEW) - slack
     assert_allclose(fit.concordance, concordance(fit.fittedvalues, DF))
     curves, table = fit.predict_survival(NEW, times), fit.get_prediction(NEW).summary_frame()

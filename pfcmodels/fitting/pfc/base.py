@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.responses import Ordered
 from ...inference.errors.influence import Metric
 from ...inference.errors.standard_errors import (
     StandardErrors,
@@ -23,6 +24,7 @@ from ...numerics.covariance import Covariance
 from ...numerics.linalg import thin_svd
 from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
+from ...prediction.levels import level_rule
 from ...prediction.links import LINK_ROWS, HeldOut, least_squares_from_moments, link, on_basis
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import (
@@ -81,7 +83,7 @@ class PFCEstimator(BasisReducer):
             return least_squares_rule(fitted.scores, fitted.data)
         if method == "linear":
             return self.linear_rule(fitted, fit)
-        if method == "inverse" and fitted.fit.held_out is None:
+        if method == "inverse" and fitted.fit.held_out is None and not _leans_on_order(fitted.data):
             return implied_inverse_rule(fit, fitted.data)
         return self.linked_rule(fitted, fit, method)
 
@@ -108,6 +110,11 @@ class PFCEstimator(BasisReducer):
         else:
             data = CrossValidation(data, fitted.plan).tested
         responses = data.responses(held_out.rows)
+        if method == "inverse" and _leans_on_order(data):
+            scores = held_out.predicted @ np.linalg.pinv(to_basis)
+            if responses.covariates is not None:
+                scores = np.hstack([scores, responses.covariates])
+            return level_rule(scores, responses.source or responses)
         return link(method, held_out.predicted, to_basis, self.prior(fitted.data), responses)[0]
 
     def prior(self, data: Data) -> LinearRule | None:
@@ -225,6 +232,11 @@ class Tuned(Regularised):
         best = table[k][curves[k].index]
         held_out = HeldOut(cv.scored, best.predicted)
         return best.estimator.at(ndirs[k], cv.data, cv.plan, curves[k], held_out)
+
+
+def _leans_on_order(data: Data) -> bool:
+    """Whether the basis of ordered classes has fewer columns than their indicators."""
+    return isinstance(data.response, Ordered) and data.f.shape[1] + 1 < len(data.response.labels)
 
 
 def _with_slope_errors(errors: StandardErrors, fitted: Fitted) -> StandardErrors:

@@ -1,0 +1,146 @@
+"""Several, censored and ordered responses on real data, beside their usual tools."""
+
+import json
+import os
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold, StratifiedKFold
+
+import pfcmodels as pm
+
+from .nonlinear import geometric_mean
+from .peers import in_r
+from .responses_data import CENSORED, ORDERED, SEVERAL
+from .responses_peers import concordance, coxnet, ordered_model, ridge_cox
+from .tables import seconds
+
+
+def loaded(groups):
+    for group, sets in groups.items():
+        for name, load in sets.items():
+            try:
+                x, y = load()
+            except Exception as error:  # Any failure to reach R or a package means the same here.
+                print(f"{name} is missing: {error}")
+                continue
+            labels = {"data": name, "group": group, "n × p": "{:,} × {:,}".format(*x.shape)}
+            yield labels, x, y.astype(int if y.ndim == 1 else float)
+
+
+def held_out(method, measure, x, y, strata=None):
+    """The mean over five folds of measure(y, predicted), and the time for one fold."""
+    folds = (KFold if strata is None else StratifiedKFold)(5, shuffle=True, random_state=2027)
+    start = time.process_time()
+    with warnings.catch_warnings(action="ignore"):
+        found = [measure(y[b], np.asarray(method(x[a], y[a], x[b]))) for a, b in folds.split(x, strata)]
+    return np.mean(found, axis=0), (time.process_time() - start) / 5
+
+
+def peers(name, methods, *problem):
+    """Kept in the folder that PFCMODELS_CACHE names, if any, since the Cox fits are slow."""
+    folder = os.environ.get("PFCMODELS_CACHE")
+    path = folder and Path(folder, f"responses {name}.json")
+    if path and path.exists():
+        return json.loads(path.read_text())
+    found = {label: held_out(method, *problem)[0] for label, method in methods.items()}
+    if path:
+        path.write_text(json.dumps(found))
+    return found
+
+
+def _default(x, y, new):
+    return pm.PFCModel(y, x).fit(n_jobs=1).predict(new)
+
+
+def _automatic(x, y, new):
+    return pm.PFCModel(y, x).fit_auto(n_jobs=1).predict(new)
+
+
+def several_row(labels, x, y):
+    methods = {
+        "PLS2": lambda x, y, new: pm.PLSModel(y, x).fit(n_jobs=1).predict(new),
+        "fit": _default,
+        "auto": _automatic,
+        "separate": lambda x, y, new: np.transpose([_automatic(x, own, new) for own in y.T]),
+    }
+
+    def measure(observed, predicted):
+        return np.mean(np.square(observed - predicted) / y.var(axis=0))
+
+    error, took = (
+        dict(zip(methods, own, strict=True))
+        for own in zip(*(held_out(own, measure, x, y) for own in methods.values()), strict=True)
+    )
+    return labels | {
+        "responses": y.shape[1],
+        "`fit()` / PLS2": error["fit"] / error["PLS2"],
+        "`fit_auto()` / PLS2": error["auto"] / error["PLS2"],
+        "`fit_auto()` / separate calls": error["auto"] / error["separate"],
+        "time / theirs": took["auto"] / took["separate"],
+    }
+
+
+def censored_row(labels, x, y):
+    def ours(method):
+        return lambda x, y, new: method(x, pm.Surv(*y.T), new)
+
+    problem = concordance, x, y, y[:, 1]
+    # glmnet refuses a time of 0, and a shift changes no fit.
+    code = 'glmnet::cv.glmnet(x, survival::Surv(t + 1, d), family = "cox")'
+    glmnet = in_r("glmnet", code, x=x, t=y[:, 0], d=y[:, 1])
+    model = partial(pm.PFCModel, pm.Surv(*y.T), x)
+    start = time.perf_counter()
+    glmnet()
+    theirs = time.perf_counter() - start
+    start = time.perf_counter()
+    model().fit_auto()
+    automatic = time.perf_counter() - start
+    return labels | {
+        "`fit()`": held_out(ours(_default), *problem)[0],
+        "`fit_auto()`": held_out(ours(_automatic), *problem)[0],
+        **peers(labels["data"], {"ridge Cox": ridge_cox, "Coxnet": coxnet}, *problem),
+        "`fit()`, times faster": theirs / seconds(lambda: model().fit(), 0.2),
+        "`fit_auto()`, times faster": theirs / automatic,
+    }
+
+
+def ordered_row(labels, x, y):
+    def ours(fit):
+        def method(x, y, new):
+            return fit(pm.PFCModel(pd.Categorical(y, ordered=True), x), n_jobs=1).predict_proba(new)
+
+        return method
+
+    def ranked_score(observed, chances):
+        return np.square(chances.cumsum(axis=1)[:, :-1] - (observed[:, None] <= np.arange(y.max()))).mean()
+
+    problem = ranked_score, x, y, y
+    links = {own: partial(ordered_model, own) for own in ("logit", "probit")}
+    best = min(peers(labels["data"], links, *problem).values())
+    return labels | {
+        "levels": y.max() + 1,
+        "OrderedModel": best,
+        "`fit()` / it": held_out(ours(pm.PFCModel.fit), *problem)[0] / best,
+        "`fit_auto()` / it": held_out(ours(pm.PFCModel.fit_auto), *problem)[0] / best,
+    }
+
+
+def with_means(rows):
+    """A last row of geometric means for the ratios, and of plain means for the rest."""
+    table = pd.DataFrame(rows)
+    means = {
+        name: geometric_mean(own) if "/" in name or "faster" in name else own.mean()
+        for name, own in table.select_dtypes(float).items()
+    }
+    return pd.DataFrame([*rows, dict.fromkeys(table, "") | {"data": "mean"} | means])
+
+
+def tables():
+    yield "several responses", with_means([several_row(*own) for own in loaded(SEVERAL)])
+    yield "censored times", with_means([censored_row(*own) for own in loaded(CENSORED)])
+    yield "ordered classes", with_means([ordered_row(*own) for own in loaded(ORDERED)])
