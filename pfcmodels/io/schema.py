@@ -46,7 +46,7 @@ from ..fitting.robust.estimator import Robust
 from ..inference.errors.intervals import ErrorSizes
 from ..inference.errors.standard_errors import StandardErrors
 from ..inference.errors.widths import Widths
-from ..numerics.covariance import Covariance
+from ..numerics.covariance import Covariance, SparseCovariance
 from ..prediction.domain import Domain, Subspace
 from ..prediction.families import FamilyFit
 from ..prediction.links import HeldOut
@@ -135,6 +135,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "fit.path": (PathFit, f"{_REDUCTION} on_scores path grid chosen"),
     "moments.covariance": (Covariance, "diagonal factor"),
+    "moments.sparse_covariance": (SparseCovariance, "diagonal factor less"),
     "moments.groups": (Groups, "counts gaps roots mean varies"),
     "rule.linear": (LinearRule, "intercept slopes"),
     "rule.inverse": (InverseRule, "offsets slopes values curvatures counts"),

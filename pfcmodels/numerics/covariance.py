@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .blocks import dense
 from .checks import ColumnError, require_memory
 from .linalg import thin_svd
 from .moments import Moments
@@ -29,7 +30,7 @@ class Covariance(Record):
     def matrix(self) -> Array:
         p = len(self.diagonal)
         require_memory(p * p, f"Δ as a {p:,} × {p:,} matrix", "`variances` holds its diagonal.")
-        matrix = self.factor @ self.factor.T
+        matrix = dense(self.factor @ self.factor.T)
         matrix[np.diag_indices(p)] += self.diagonal
         return matrix
 
@@ -59,6 +60,27 @@ class Covariance(Record):
     @property
     def logdet(self) -> float:
         return float(np.log(self.diagonal).sum() + np.log1p(self._spectrum[2]).sum())
+
+
+class SparseCovariance(Covariance):
+    """diag(diagonal) + factor·factor′ − less·less′, with a sparse factor. It only describes."""
+
+    less: Array
+
+    @property
+    def variances(self) -> Array:
+        return self.diagonal + (self.factor**2).sum(axis=1) - np.square(self.less).sum(axis=1)
+
+    def matrix(self) -> Array:
+        return super().matrix() - self.less @ self.less.T
+
+    def between(self, directions: Array) -> Array:
+        through = self.less.T @ directions
+        return super().between(directions) - through.T @ through
+
+    @property
+    def _spectrum(self) -> tuple[Array, Array, Array]:
+        raise NotImplementedError("Solving with this Δ would make it dense.")
 
 
 def maximum(n: float, p: int, logdet: float) -> float:

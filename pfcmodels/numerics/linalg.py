@@ -78,6 +78,13 @@ def triangular_root(rows: Array) -> Array:
     return root
 
 
+def pivoted_root(gram: Array) -> Array:
+    """Rows R, as many as its rank, with R′R = gram."""
+    scale = np.sqrt(gram.diagonal().clip(0))
+    root, order, rank, _ = lapack.dpstrf(gram * reciprocal(scale) * reciprocal(scale)[:, None])
+    return np.triu(root[:rank])[:, np.argsort(order)] * scale
+
+
 def weighted_mean(values: Array, weights: Array | None) -> Array:
     if weights is None:
         is_column = values.size == len(values)

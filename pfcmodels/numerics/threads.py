@@ -28,11 +28,16 @@ def run_tasks(
 
 
 def map_threads(
-    function: Callable[[Any], T], tasks: Iterable[Any], n_jobs: int | None, size: int
+    function: Callable[[Any], T],
+    tasks: Iterable[Any],
+    n_jobs: int | None,
+    size: int,
+    count: int | None = None,
 ) -> list[T]:
     """For folds whose work releases the GIL. Like BLAS, it uses every core unless told otherwise.
 
-    `size` counts the numbers in the data; small problems are not worth a thread.
+    `size` counts the numbers in the data; small problems are not worth a thread. `count` is
+    the number of tasks, for the progress bar.
     """
     from joblib import effective_n_jobs
     from joblib.parallel import get_active_backend
@@ -56,7 +61,7 @@ def map_threads(
 
     with (
         one_blas_thread(),
-        _progress("folds") as bar,
+        _progress("folds", None, count) as bar,
         ThreadPoolExecutor(workers) as pool,
     ):
         helpers = [pool.submit(work) for _ in range(workers - 1)]

@@ -7,6 +7,7 @@ from functools import cached_property, partial, reduce
 from typing import cast
 
 import numpy as np
+from scipy import sparse
 
 from ..data.dataset import Data, features
 from ..numerics.blocks import dense, gather, varying
@@ -20,8 +21,10 @@ from ..numerics.linalg import (
     weighted_mean,
     whitener,
 )
-from ..numerics.moments import Detail, Moments, moments
-from ..numerics.record import Array
+from ..numerics.moments import Detail, Moments, moments, part_moments
+from ..numerics.record import Array, Matrix
+from ..numerics.sparse_rows import SparseRows
+from ..numerics.spectrum import LeastSquares
 from .fold_moments import FoldMoments
 from .folds import Folds, scored_rows
 from .remembered import last, remembered
@@ -40,14 +43,23 @@ class Training:
     """Of the weight of all the rows, in `data`."""
     data: Data
     test: Array
-    test_x: Array
-    """The held-out rows less the mean of all rows."""
+    test_x: Matrix
+    """The held-out rows less the mean of all rows: an array, or `SparseRows`."""
     offset: Array
     """The training mean less the mean of all rows."""
-    products: tuple[Array, Array] | None = None
-    """Cov(x) and Cov(x, f), where they are at hand and accurate."""
+    covariances: tuple[Array, Array] | None = None
+    """Cov(x) and Cov(x, f), where they are at hand."""
+    is_accurate: Callable[[], bool] = bool
+    """Whether those keep the digits that an unpenalised fit needs."""
     test_moments: Moments | None = None
     """For partitions, those of all the held-out rows; `test` then lists only the scored ones."""
+    sparse_rows: tuple[SparseRows, Array, Array] | None = None
+    """For sparse predictors: rows like x and f, and the variances. Asking for x makes it dense."""
+
+    @property
+    def products(self) -> tuple[Array, Array] | None:
+        """The covariances, if they are accurate."""
+        return self.covariances if self.is_accurate() else None
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -68,7 +80,36 @@ class Training:
 
     @cached_property
     def variances(self) -> Array:
-        return column_squares(self.x) if self.products is None else self.products[0].diagonal()
+        if self.sparse_rows:
+            return self.sparse_rows[2]
+        return self.covariances[0].diagonal() if self.covariances else column_squares(self.x)
+
+    @property
+    def rows(self) -> tuple[Matrix, Array]:
+        """x and f, or the sparse rows that stand for them."""
+        return self.sparse_rows[:2] if self.sparse_rows else self._rows
+
+    @property
+    def cross(self) -> Array:
+        """Cov(x, f)."""
+        return self.covariances[1] if self.covariances else self.rows[0].T @ self.rows[1]
+
+    def problem(self, kept: Array, scale: Array, densely: bool = False) -> LeastSquares:
+        """The regression of f on the columns at these positions, each times its scale."""
+        is_all = len(kept) == len(self.offset)
+
+        def rows() -> tuple[Matrix, Array]:
+            x, f = self._rows if densely else self.rows
+            if not is_all:
+                x = x.take(kept, axis=1) if isinstance(x, np.ndarray) else x[:, kept]
+            return x * scale, f
+
+        if self.covariances is None:
+            return LeastSquares(rows)
+        gram, cross = self.covariances
+        gram = (gram if is_all else gram.take(kept, axis=0).take(kept, axis=1)) * scale
+        gram *= scale[:, None]
+        return LeastSquares(rows, (gram, cross[kept] * scale[:, None]))
 
     def scale(self, standardize: bool) -> Array:
         """What to multiply the columns by; 0 for those that are constant."""
@@ -112,10 +153,17 @@ def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> I
 
     Without `rows`, partitions send only the moments of the rows that are held out.
     """
-    is_tall = len(f) >= 2 * data.x.shape[1]
     if uses_moments(data):
         yield from _from_moments(f, data, folds, rows)
-    elif is_tall and folds is not None and folds.is_partition and not data.steps:
+    elif sparse.issparse(data.x) and not data.steps:
+        yield _from_sparse(f, data, np.arange(len(f)), _NO_ROWS)
+        yield from (_from_sparse(f, data, train, test) for train, test in folds or ())
+    elif (
+        folds
+        and folds.is_partition
+        and folds.smallest_training > data.x.shape[1]
+        and not data.steps
+    ):
         yield from _from_grams(f, data, folds)
     else:
         x = centred_matrix(data)
@@ -126,6 +174,18 @@ def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> I
                 if data.steps
                 else _from_rows(x, f, data, train, test)
             )
+
+
+def _from_sparse(f: Array, data: Data, train: Array, test: Array) -> Training:
+    x, weights, centre = data.x[train], data.frequencies[train], data.moments().mean
+    m, roots = part_moments(x, f[train], weights, Detail.DIAGONAL), np.sqrt(weights / weights.sum())
+    rows = SparseRows.centred(x, m.mean, roots) * m.varies
+    return Training(
+        lambda: _from_rows(centred_matrix(data), f, data, train, test).compact(),
+        *(m.gram_f / m.n, m.mean_f, m.n / data.n, data, test),
+        *(SparseRows.centred(data.x[test], centre), m.mean - centre),
+        sparse_rows=(rows, (f[train] - m.mean_f) * roots[:, None], m.variances),
+    )
 
 
 def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
@@ -186,11 +246,16 @@ def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iter
 
     def training(m: Moments, test: Array, test_x: Array, held: Moments | None) -> Training:
         x, cross = m.spread / np.sqrt(m.n), m.cross.T / m.n
-        gram, scale = x.T @ x, reciprocal(np.sqrt(m.variances))
-        accurate = _compact(gram, cross, ~m.varies)
-        columns = accurate or (x, np.linalg.lstsq((x * scale).T, cross * scale[:, None], 1e-12)[0])
+        covariances = x.T @ x, cross
+
+        def compact() -> tuple[Array, Array]:
+            if accurate := _compact(*covariances):
+                return accurate
+            scale = reciprocal(np.sqrt(m.variances))
+            return x, np.linalg.lstsq((x * scale).T, cross * scale[:, None], rcond=1e-12)[0]
+
         own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, test, test_x, m.mean - centre)
-        return Training(lambda: columns, *own, (gram, cross) if accurate else None, held)
+        return Training(compact, *own, covariances, _accuracy(*covariances), held)
 
     yield training(whole, _NO_ROWS, np.empty((0, len(centre))), None)
     positions = scored(data, folds) if folds and rows else _NO_ROWS
@@ -211,25 +276,38 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
     rows *= roots
     rows[:, constant] = 0.0
     columns = (f[train] - mean_f) * roots
-    gram_f, p = columns.T @ columns, x.shape[1]
-    if len(rows) > p:
-        compact = _compact(rows.T @ rows, rows.T @ columns, constant)
-        if compact is None:
-            triangle = np.asarray(np.linalg.qr(np.hstack([rows, columns]), mode="r"))
-            compact = triangle[:p, :p], triangle[:p, p:]
-        rows, columns = compact
-    return Training(
-        lambda: (rows, columns), gram_f, mean_f, weights.sum() / data.n, data, test, x[test], offset
-    )
+    own, p = (columns.T @ columns, mean_f, weights.sum() / data.n, data, test, x[test]), x.shape[1]
+    if len(rows) <= p:
+        return Training(lambda: (rows, columns), *own, offset)
+    covariances = rows.T @ rows, rows.T @ columns
+
+    def compact() -> tuple[Array, Array]:
+        if accurate := _compact(*covariances):
+            return accurate
+        triangle = np.asarray(np.linalg.qr(np.hstack([rows, columns]), mode="r"))
+        return triangle[:p, :p], triangle[:p, p:]
+
+    return Training(compact, *own, offset, covariances, _accuracy(*covariances))
 
 
-def _compact(gram: Array, cross: Array, constant: Array) -> tuple[Array, Array] | None:
+def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
+    constant = gram.diagonal() == 0
     root = safe_cholesky(gram + np.diag(constant) if constant.any() else gram)
     if root is None:
         return None
     columns = solve_upper(root, cross, transposed=True)
     root[constant, constant] = 0.0
     return root, columns
+
+
+def _accuracy(gram: Array, cross: Array) -> Callable[[], bool]:
+    known: list[bool] = []
+
+    def is_accurate() -> bool:
+        known[:] = known or [_compact(gram, cross) is not None]
+        return known[0]
+
+    return is_accurate
 
 
 def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
@@ -263,7 +341,7 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
         return _from_rows(centred_matrix(data), f, data, np.delete(np.arange(len(x)), test), test)
 
     def compact(gram: Array, cross: Array, test: Array) -> tuple[Array, Array]:
-        return _compact(gram, cross, constant) or from_rows(test).compact()
+        return _compact(gram, cross) or from_rows(test).compact()
 
     for k, (test, block) in enumerate(zip([_NO_ROWS, *tests], [x[:0], *blocks], strict=True)):
         own = (0, 0, 0) if k == 0 else parts[k - 1] if parts else products(test, block)
@@ -273,16 +351,19 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
             product *= 1 / n
         offset, move = cross[:, 0], side[0, 1:]
         gram -= np.dot(offset[:, None], offset[None])
+        cross, gram_f = cross[:, 1:] - offset[:, None] * move, side[1:, 1:] - move[:, None] * move
         # A column that varies only in the held-out rows leaves rounding error behind.
         # Subtracting all but 1e-4 of a sum of squares costs four digits.
-        if (n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
-            yield from_rows(test)
-            continue
-        cross, gram_f = cross[:, 1:] - offset[:, None] * move, side[1:, 1:] - move[:, None] * move
+        if (lost := n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
+            rest = x[:, lost][folds.train[order, k - 1]]
+            if varying(rest, np.abs(data.moments().mean[lost])).any():
+                yield from_rows(test)
+                continue
+            gram[lost] = gram[:, lost] = cross[lost] = 0.0
         if k == 0:
-            is_accurate = _compact(gram, cross, constant) is not None
-        rows, known = partial(compact, gram, cross, test), (gram, cross) if is_accurate else None
-        yield Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, known)
+            is_accurate = _accuracy(gram, cross)
+        rows, known = partial(compact, gram, cross, test), ((gram, cross), is_accurate)
+        yield Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, *known)
 
 
 def residual_rows(training: Training, r: int) -> Array:

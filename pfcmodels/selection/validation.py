@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -84,14 +84,18 @@ class CrossValidation:
         """`function` of each fold, in threads."""
         self.data.require_in_memory("Cross-validation by refitting")
         folds, size = range(len(self.folds)), self.data.size
-        return map_threads(lambda k: function(self.fold(k)), folds, self.plan.n_jobs, size)
+        return map_threads(
+            lambda k: function(self.fold(k)), folds, self.plan.n_jobs, size, len(folds)
+        )
 
     def map_compact(
         self, function: Callable[[Training], T], f: Array, whole: bool, rows: bool = True
     ) -> list[T]:
         """`function` of each compact training set; with `whole`, of all rows first."""
         sets = islice(trainings(self.data, f, self.folds, rows), not whole, None)
-        return map_threads(function, sets, self.plan.n_jobs, self.data.size)
+        return map_threads(
+            function, sets, self.plan.n_jobs, self.data.size, len(self.folds) + whole
+        )
 
     def path_loss(self, training: Training, path: Array) -> Array:
         """A fold's mean loss for each of p × k (× targets) slopes. It needs no `rows`."""
@@ -133,12 +137,20 @@ class CrossValidation:
 
     def gather(self, pieces: Iterable[Array]) -> Array:
         """Folds' predictions in the order of `scored`, averaged where a row is held out again."""
-        tested, total = self.folds.test[self.scored], None
-        for mask, piece in zip(tested.T, pieces, strict=True):
+        positions, times = self._places
+        total: Any = None
+        for own, piece in zip(positions, pieces, strict=True):
             if total is None:
-                total = np.zeros((*piece.shape[:-2], len(tested), piece.shape[-1]))
-            total[..., mask, :] += piece
-        return total / tested.sum(axis=1)[:, None]
+                total = np.zeros((*piece.shape[:-2], len(self.scored), piece.shape[-1]))
+            total[..., own, :] = piece if times is None else total[..., own, :] + piece / times[own]
+        return total
+
+    @cached_property
+    def _places(self) -> tuple[list[Array], Array | None]:
+        """Each fold's positions in `scored`; and how often each is held out, unless just once."""
+        tested = self.folds.test[self.scored]
+        is_once = np.count_nonzero(tested) == len(tested)
+        return list(map(np.flatnonzero, tested.T)), None if is_once else tested.sum(axis=1)[:, None]
 
     def scored_losses(self, predictions: Iterable[Array]) -> Array:
         """Folds × candidates mean losses, from each candidate's predictions for `scored`."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...numerics.record import Array
-from ...numerics.spectrum import Spectrum
+from ...numerics.spectrum import solver
 from ...selection.training_sets import Training
 from .penalised import GRID_SIZE, Penalised
 
@@ -12,11 +12,12 @@ class Ridge(Penalised):
     title = "Ridge Regression"
 
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        spectrum = Spectrum(training.x * scale, training.f, penalties.min())
-        shrunk = spectrum.coordinates[:, None] / (spectrum.values[:, None] + penalties)[..., None]
-        q = shrunk.shape[2]
-        path = scale[:, None] * spectrum.lift(shrunk.reshape(len(shrunk), len(penalties) * q))
-        return path if q == 1 else path.reshape(len(path), -1, q)
+        kept = np.flatnonzero(scale)
+        path = np.zeros((len(scale), len(penalties), len(training.mean_f)))
+        if len(kept):
+            slopes = solver(training.problem(kept, scale[kept]), penalties).slopes(penalties)
+            path[kept] = slopes * scale[kept, None, None]
+        return path[..., 0] if path.shape[2] == 1 else path
 
     def grid(self, whole: Training, scale: Array) -> Array:
         """From a penalty that leaves almost nothing, to a thousandth of the mean eigenvalue."""

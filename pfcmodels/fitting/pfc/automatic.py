@@ -7,8 +7,8 @@ predictions lie closest to the consensus is the one that is fitted.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, cast
+from functools import cache, cached_property
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ...data.responses import Classes, Numbers, Response
 from ...numerics.checks import Unavailable
 from ...numerics.linalg import softmax, weighted_cross, weighted_mean
 from ...numerics.record import Array
-from ...numerics.threads import one_blas_thread
+from ...numerics.threads import cores_for_folds, one_blas_thread
 from ...prediction.links import HeldOut, on_basis
 from ...prediction.rules import LinearRule
 from ...selection.curves import Tuning
@@ -31,7 +31,9 @@ from .diagonal import Diagonal
 from .independent import Independent
 from .isotropic import Isotropic
 from .shrunk import Shrunk
-from .shrunk_path import PENALTIES, ShrunkPath, shrunk_paths
+from .shrunk_path import ShrunkPath, shrunk_paths
+from .shrunk_targets import PENALTIES
+from .suited import is_ample, is_correlated
 
 _NESTED_BASES = (Linear(), Polynomial(2), Polynomial(3), Spline(5))
 """Each spans those before it, so one set of held-out predictions serves them all."""
@@ -41,6 +43,8 @@ _TEMPERATURE = 12.0
 """A candidate whose n·log(error) is higher by this much has 1/e of the vote."""
 _COMPLEXITY = 2.0
 """Added to n·log(error) for a non-linear basis, and for each direction after the first."""
+_RACED_ROWS = 150
+"""From so many rows, a basis and dimension are first judged by their best target alone."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +73,17 @@ class _Search:
         """A link in more dimensions than these would have too few rows to learn from."""
         return range(1, min(most, 3 if self.cv.data.effective_n < 500 else 4) + 1)
 
-    def best_penalties(self, path: ShrunkPath, ndir: int) -> Array:
-        """For each dimension up to `ndir`, the position on the path that predicts best."""
+    def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
+        """For each dimension up to `ndir`, the position that predicts best, and its misfit."""
         responses, axes = self.cv.responses, path.axes[:, :ndir].swapaxes(1, 2)
-        misses = responses.frequencies @ np.square((path.predicted - responses.f) @ axes)
-        return np.log(misses + 1e-300).cumsum(axis=1).argmin(axis=0)
+        misses = np.vstack(
+            [
+                responses.frequencies @ np.square((predicted - responses.f) @ axes[own])
+                for own, predicted in path.blocks()
+            ]
+        )
+        misfits = np.log(misses + 1e-300).cumsum(axis=1)
+        return misfits.argmin(axis=0), misfits.min(axis=0)
 
     def complexity(self, ndir: int, method: str) -> float:
         # The smooth link is the linear rule when nothing bends, and it guards against outliers.
@@ -91,16 +101,29 @@ class _ClassSearch(_Search):
     def ndirs(self, most: int) -> Sequence[int]:
         return sorted({most, max(most - 1, 1), (most + 1) // 2})
 
-    def best_penalties(self, path: ShrunkPath, ndir: int) -> Array:
+    def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
         candidates = (Shrunk().on_path(path, k, ndir) for k in range(len(path.penalties)))
         values = (own.predictions("inverse", self.prior, self.cv.responses) for own in candidates)
-        return np.full(ndir, (self.cv.sizes @ self.cv.scored_losses(values)).argmin())
+        errors = self.cv.sizes @ self.cv.scored_losses(values)
+        return np.full(ndir, errors.argmin()), np.full(ndir, errors.min())
 
     def complexity(self, ndir: int, method: str) -> float:
         return float(method == "smooth")
 
 
 _SEARCHES: dict[type[Response], type[_Search]] = {Numbers: _Search, Classes: _ClassSearch}
+
+
+class _Entry(NamedTuple):
+    search: _Search
+    candidate: Candidate
+    method: str
+    misfit: float | None
+    """For a shrunk Δ: what ranks it among the other targets for its basis and dimension."""
+
+    @property
+    def family(self) -> tuple[int, int]:
+        return id(self.search), len(self.candidate.axes)
 
 
 class Automatic(Estimator):
@@ -119,24 +142,24 @@ class Automatic(Estimator):
                 kind(cv.of(own)) for own in ([data] if self.keeps_basis else kind.bases(data))
             ]
             found = list(self._candidates(searches))
-            entries = [(*own, method) for own in found for method in kind.methods]
-            entries += [
-                (*own, "linear") for own in found if isinstance(own[0].cv.data.basis, Linear)
+            entries = [
+                _Entry(at, own, rule, misfit) for at, own, misfit in found for rule in kind.methods
             ]
-            predictions = np.array(
-                [own.predictions(rule, at.prior, at.cv.responses) for at, own, rule in entries]
-            )
-        curve = cv.curve("candidate", range(len(entries)), cv.scored_losses(predictions))
-        complexity = np.array([at.complexity(len(own.axes), rule) for at, own, rule in entries])
-        votes, index = _vote(curve, predictions, complexity, cv.responses)
-
-        search, chosen, method = entries[index]
+            entries += [
+                _Entry(at, own, "linear", misfit)
+                for at, own, misfit in found
+                if isinstance(at.cv.data.basis, Linear)
+            ]
+            is_raced = len(searches) > 1 and (data.effective_n >= _RACED_ROWS or is_ample(data))
+            entries, curve, votes, index = _election(cv, entries, is_raced)
+        search, chosen, method, _ = entries[index]
         held_out = HeldOut(cv.scored, chosen.predicted)
-        fitted = chosen.estimator.at(len(chosen.axes), search.cv.data, plan, None, held_out)
+        with cores_for_folds(data.size):
+            fitted = chosen.estimator.at(len(chosen.axes), search.cv.data, plan, None, held_out)
         selection = Selection(
-            bases=tuple(cast(Basis, at.cv.data.basis) for at, _, _ in entries),
-            estimators=tuple(replace(own.estimator, ndir=len(own.axes)) for _, own, _ in entries),
-            methods=tuple(rule for _, _, rule in entries),
+            bases=tuple(cast(Basis, own.search.cv.data.basis) for own in entries),
+            estimators=tuple(replace(own.estimator, ndir=len(own.axes)) for _, own, *_ in entries),
+            methods=tuple(own.method for own in entries),
             error=curve.error,
             se=curve.se,
             votes=votes,
@@ -146,7 +169,9 @@ class Automatic(Estimator):
         fit = replace(fitted.fit, method=method, selection=selection, floor=floor)
         return replace(fitted, fit=fit)
 
-    def _candidates(self, searches: Sequence[_Search]) -> Iterator[tuple[_Search, Candidate]]:
+    def _candidates(
+        self, searches: Sequence[_Search]
+    ) -> Iterator[tuple[_Search, Candidate, float | None]]:
         widest, given, options = searches[-1].cv, self.given, []
         for search in searches:
             most = min(search.cv.data.f.shape[1], widest.data.p)
@@ -160,28 +185,65 @@ class Automatic(Estimator):
                 for search, ndirs in options:
                     data = search.cv.data
                     path = whole.narrowed(weighted_cross(widest.data.f, data.f, data.weights))
-                    best = search.best_penalties(path, ndirs[-1])
-                    yield from ((search, Shrunk().on_path(path, best[d - 1], d)) for d in ndirs)
-        if given is None:
+                    best, misfits = search.best_penalties(path, ndirs[-1])
+                    for d in ndirs:
+                        yield search, Shrunk().on_path(path, best[d - 1], d), misfits[d - 1]
+        # With ample rows and correlated errors, a shrunk Δ has all that an independent one offers.
+        if given is None and not (is_ample(rows := searches[0].cv.data) and is_correlated(rows)):
             # Independent errors are tried with the simplest basis alone.
             (search, ndirs), *_ = options
             bayes = [Bayes(plain=Isotropic()), Bayes(plain=Diagonal())]
-            yield from ((search, own) for own in refitted(search.cv, bayes, ndirs[-1]))
-        elif not isinstance(given, Shrunk):
+            yield from ((search, own, None) for own in refitted(search.cv, bayes, ndirs[-1]))
+        elif given is not None and not isinstance(given, Shrunk):
             variants = [given, *([Bayes(plain=given)] if isinstance(given, Independent) else [])]
             for search, ndirs in options:
                 if isinstance(given, Tuned):
                     table = given.candidates(search.cv, ndirs)
                 else:
                     table = [refitted(search.cv, variants, ndir) for ndir in ndirs]
-                yield from ((search, own) for row in table for own in row)
+                yield from ((search, own, None) for row in table for own in row)
 
 
-def _vote(curve: Tuning, predictions: Array, complexity: Array, rows: Data) -> tuple[Array, int]:
+def _election(
+    cv: CrossValidation, entries: Sequence[_Entry], is_raced: bool
+) -> tuple[list[_Entry], Tuning, Array, int]:
+    """The entries that stood, their errors and votes, and the position of the winner.
+
+    Links cost more than all else when predictors are few. So in a race each family of a basis and
+    a dimension sends its best target, and only the family that wins sends the rest.
+    """
+
+    @cache
+    def predicted(k: int) -> Array:
+        search, candidate, method, _ = entries[k]
+        return candidate.predictions(method, search.prior, search.cv.responses)
+
+    def among(positions: Sequence[int]) -> tuple[list[_Entry], Tuning, Array, int]:
+        standing, predictions = [entries[k] for k in positions], list(map(predicted, positions))
+        curve = cv.curve("candidate", range(len(standing)), cv.scored_losses(predictions))
+        complexity = [at.complexity(len(own.axes), rule) for at, own, rule, _ in standing]
+        return standing, curve, *_vote(curve, predictions, np.array(complexity), cv.responses)
+
+    if not is_raced:
+        return among(range(len(entries)))
+    least: dict[tuple[int, int], float] = {}
+    for own in entries:
+        if own.misfit is not None:
+            least[own.family] = min(own.misfit, least.get(own.family, np.inf))
+    leads = [own.misfit is None or own.misfit == least[own.family] for own in entries]
+    standing, _, _, index = among([k for k, own in enumerate(leads) if own])
+    winner = standing[index].family
+    return among([k for k, own in enumerate(entries) if leads[k] or own.family == winner])
+
+
+def _vote(
+    curve: Tuning, predictions: Sequence[Array], complexity: Array, rows: Data
+) -> tuple[Array, int]:
     """Each candidate's vote, and the position of the one that is nearest to the consensus."""
     deviance = rows.effective_n * np.log(curve.error + 1e-300) + _COMPLEXITY * complexity
     votes = softmax(-deviance / _TEMPERATURE)
-    gaps = np.square(predictions - np.tensordot(votes, predictions, 1)).sum(axis=2)
+    consensus = sum(vote * own for vote, own in zip(votes, predictions, strict=True))
+    gaps = np.array([np.square(own - consensus).sum(axis=1) for own in predictions])
     distance = rows.effective_n * weighted_mean(gaps.T, rows.weights) / (curve.error.min() + 1e-300)
     index = int((distance + _COMPLEXITY * complexity / 2).argmin())
     if curve.rule == "1se":

@@ -2,29 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from ...data.dataset import Data
 from ...inference.hypotheses.references import Test
 from ...inference.ladder import Ladder, Reference
 from ...numerics.checks import Unavailable, check_number
-from ...numerics.covariance import LOG_2PI, Covariance
-from ...numerics.linalg import descending_eigh, embed
+from ...numerics.covariance import LOG_2PI, Covariance, SparseCovariance
+from ...numerics.linalg import column_squares, descending_eigh, embed, pivoted_root
 from ...numerics.moments import Moments
 from ...numerics.record import Array
+from ...numerics.spectrum import LARGEST_GRAM, Spectrum, solver
 from ...numerics.threads import cores_for_folds
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule, least_squares_rule
-from ...selection.training_sets import residual_rows, whole_training
+from ...selection.folds import Plan
+from ...selection.training_sets import Training, residual_rows, whole_training
 from ...selection.validation import CrossValidation, read_ahead
 from ..estimator import Fitted
 from .base import Candidate, ClosedForm, Tuned
 from .diagonal import Diagonal
 from .likelihood import assemble
-from .shrunk_path import PENALTIES, ShrunkPath, scalings, shrunk_paths, with_response
+from .shrunk_path import ShrunkPath, shrunk_paths
+from .shrunk_targets import PENALTIES, scaling, with_response
 from .unstructured import Unstructured, unstructured_obstacle
 
 
@@ -50,6 +53,10 @@ class Shrunk(Tuned):
         with cores_for_folds(data.size):
             super().check(data)
 
+    def fit(self, data: Data, plan: Plan) -> Fitted:
+        with cores_for_folds(data.size):
+            return super().fit(data, plan)
+
     def ladder(self, data: Data, reference: Reference | None) -> Ladder:
         return (stand_in(data).ladder if self.has_stand_in else super().ladder)(data, reference)
 
@@ -72,7 +79,7 @@ class Shrunk(Tuned):
     def on_path(self, path: ShrunkPath, k: int, ndir: int) -> Candidate:
         shrinkage = self.shrinkage or float(path.penalties[k] / (1 + path.penalties[k]))
         estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity, self.has_stand_in)
-        return Candidate(estimator, path.predicted[k].copy(), path.axes[k, :ndir])
+        return Candidate(estimator, path.at(k), path.axes[k, :ndir])
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         """With S = Σ + κT, Δ = (1 − α)(S − C′C), so Woodbury's identity gives all from S.
@@ -82,43 +89,70 @@ class Shrunk(Tuned):
         """
         r, alpha = data.f.shape[1], cast(float, self.shrinkage)
         training, kappa = whole_training(data, with_response(data)), alpha / (1 - alpha)
-        scaled = next(islice(scalings(training, r, self.target, kappa), self.sparsity, None))
-        spectrum, count = scaled.spectrum, len(scaled.kept)
-        kept, values = np.isin(np.arange(len(m.mean)), scaled.kept), spectrum.values
-        along, ndir = spectrum.explained[:, :r] @ m.whitener, min(ndir, count)
-        rho, axes = descending_eigh((along.T * (values / (values + kappa))) @ along)
+        scaled = scaling(training, r, self.target, self.sparsity)
+        problem, count, penalty = scaled.problem, len(scaled.kept), np.array([kappa])
+        kept, ndir = np.zeros(len(m.mean), bool), min(ndir, count)
+        kept[scaled.kept] = True
+        is_vast = problem.is_sparse and len(problem.right) > LARGEST_GRAM
+        ridge = solver(problem, penalty) if is_vast else Spectrum(problem, kappa)
+        solved, f = (
+            ridge.slopes(penalty, slice(r))[:, 0] @ m.whitener,
+            problem.f[:, :r] @ m.whitener,
+        )
+        fitted = problem.z @ solved
+        rho, axes = descending_eigh(f.T @ fitted)
+        solved, f, fitted = solved @ axes, f @ axes, fitted @ axes
         # 1 − ρ as a sum of positive terms, since ρ can be 1 to sixteen digits.
-        squares = np.square(along @ axes)
-        left = (1 - squares.sum(axis=0)).clip(0) + kappa / (values + kappa) @ squares
+        left = (1 - column_squares(f)).clip(0) + column_squares(f - fitted)
+        left += kappa * column_squares(solved)
         eigenvalues = rho / ((1 - alpha) * left)
-        solved = spectrum.coordinates[:, :r] @ m.whitener @ axes / (values + kappa)[:, None]
-        directions = embed(spectrum.lift(solved[:, :ndir]) * scaled.scale[:, None], kept)
+        directions = embed(solved[:, :ndir] * scaled.scale[:, None], kept)
 
         diagonal = training.variances.copy()
         diagonal[kept] = alpha / scaled.scale**2
-        factor = residual_rows(training, r).T * (np.sqrt(1 - alpha) * kept[:, None])
-        logdet = (
-            np.log(diagonal[m.varies]).sum() + np.log1p(values / kappa).sum() + np.log(left).sum()
-        )
-        # tr(Δ⁻¹Σ) less the fitted part. A predictor that was dropped adds 1.
-        fitted = values**2 / (values + kappa) ** 2 @ squares / left
-        trace = (values / (values + kappa)).sum() + fitted.sum()
-        distance = trace / (1 - alpha) - eigenvalues[:ndir].sum() + data.p - count
-        llf = float(-m.n / 2 * (data.p * LOG_2PI + logdet + distance))
+        llf = np.nan
+        if isinstance(ridge, Spectrum):
+            values = ridge.eigenvalues()
+            logdet = np.log(diagonal[m.varies]).sum() + np.log1p(values / kappa).sum()
+            # tr(Δ⁻¹Σ) less the fitted part. A predictor that was dropped adds 1.
+            trace = (values / (values + kappa)).sum() + (column_squares(fitted) / left).sum()
+            distance = trace / (1 - alpha) - eigenvalues[:ndir].sum() + data.p - count
+            llf = float(-m.n / 2 * (data.p * LOG_2PI + logdet + np.log(left).sum() + distance))
         loadings = m.slopes.T @ axes[:, :ndir] * kept[:, None]
-        delta = Covariance(diagonal[m.varies], factor if m.varies.all() else factor[m.varies])
         parts = (axes[:, :ndir], loadings[m.varies], directions[m.varies])
-        fit = assemble(m, *parts, delta, eigenvalues, llf, None)
+        fit = assemble(
+            m, *parts, Covariance.independent(diagonal[m.varies]), eigenvalues, llf, None
+        )
+        delta = _with_residuals(diagonal, np.sqrt(1 - alpha) * kept, training, m)
         # This noise makes the predictions those of the ridge regression that was cross-validated.
-        noise, directions = fit.score_noise / (1 - alpha), fit.directions * kept[:, None]
-        inclusion = kept if self.sparsity else None
-        return replace(fit, directions=directions, inclusion=inclusion, noise=noise)
+        noise = delta.between(fit.directions) / (1 - alpha)
+        # Nothing smaller than the rows holds so large a Δ, and no fit of tall data keeps its rows.
+        is_concealed = isinstance(delta, SparseCovariance) and data.p < len(data.y)
+        return replace(
+            fit,
+            directions=fit.directions * kept[:, None],
+            inclusion=kept if self.sparsity else None,
+            noise=noise,
+            delta=Covariance.independent(delta.variances) if is_concealed else delta,
+            is_concealed=is_concealed,
+        )
 
     def linear_rule(self, fitted: Fitted, fit: PFCFit) -> Rule:
         """An α that was tuned for the inverse rule, which rescales the scores, sets no slope."""
         if "inverse" in (fitted.fit.method, fitted.data.response.plain_rule):
             return least_squares_rule(fitted.scores, fitted.data)
         return super().linear_rule(fitted, fit)
+
+
+def _with_residuals(diagonal: Array, scale: Array, training: Training, m: Moments) -> Covariance:
+    """diag(diagonal) + Σres, with the rows and columns of Σres times `scale`."""
+    if training.sparse_rows is None:
+        return Covariance(diagonal, residual_rows(training, len(m.cross)).T * scale[:, None])
+    rows, slopes = training.sparse_rows[0] * scale, m.slopes * scale
+    if training.data.p < len(rows) and len(scale) <= LARGEST_GRAM:
+        return Covariance(diagonal, pivoted_root(rows.T @ rows - slopes.T @ slopes).T)
+    less = np.column_stack([rows.right, slopes.T])
+    return SparseCovariance(diagonal, cast(Array, sparse.csr_array(rows.stored.T)), less)
 
 
 def stand_in(data: Data) -> ClosedForm:

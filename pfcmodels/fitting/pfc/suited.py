@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import cast
 
-from scipy import sparse
-
 from ...data.dataset import Data
 from ...inference.hypotheses.quick_structure import Evidence, effective_df, evidence, is_tall
 from ...inference.ladder import Reference
@@ -26,8 +24,6 @@ _AMPLE = 5
 
 The rule does not look at the fit, since a choice that did would bias the intervals.
 """
-_MOST_DENSE = 2e8
-"""Numbers. A sparse matrix that is larger is not made dense unless the user asks for it."""
 
 
 class Suited(PFCEstimator):
@@ -47,10 +43,9 @@ class Suited(PFCEstimator):
         return replace(fitted, fit=replace(fitted.fit, reason=reason))
 
     def _chosen(self, data: Data, plan: Plan) -> tuple[Fitted, str]:
-        found, p = _tested(data), data.p
-        is_ample = data.effective_n - data.ncovariates >= _AMPLE * p
+        found, p, has_rows = _tested(data), data.p, is_ample(data)
         # Among few predictors a missed correlation biases the slopes, and a false one costs little.
-        if found.independent > max(_INDEPENDENT_LEVEL, is_ample / max(p, 4) ** 2):
+        if found.independent > max(_INDEPENDENT_LEVEL, has_rows / max(p, 4) ** 2):
             if found.equal > _EQUAL_LEVEL:
                 reason = "no evidence that the errors are correlated or differ in variance"
                 return Isotropic(self.ndir).fit(data, plan), reason
@@ -58,20 +53,25 @@ class Suited(PFCEstimator):
             return Diagonal(self.ndir).fit(data, plan), reason
 
         correlated = f"the errors are correlated ({stated(found.independent)})"
-        obstacle = unstructured_obstacle(data) if is_ample else None
-        if is_ample and not obstacle:
+        obstacle = unstructured_obstacle(data) if has_rows else None
+        if has_rows and not obstacle:
             return Unstructured(self.ndir).fit(data, plan), f"{correlated}, and the rows suffice"
-        if sparse.issparse(data.x) and data.size > _MOST_DENSE:
-            reason = f"{correlated}, but a shrunk Delta would need this sparse matrix to be dense"
-            return Diagonal(self.ndir).fit(data, plan), reason
         ndir, shrunk = self.ndir, Shrunk(has_stand_in=True)
         if ndir in ("aic", "bic", "lrt"):
             ndir = shrunk.ladder(data, Reference()).choose(cast(str, ndir))
         if ndir == 0:
             return stand_in(data).at(0, data, plan), f"{correlated}, but the fit has no direction"
-        if not is_ample:
+        if not has_rows:
             obstacle = f"an unstructured one needs {_AMPLE * p:,} independent rows"
         return replace(shrunk, ndir=ndir).fit(data, plan), f"{correlated}, and {obstacle}"
+
+
+def is_ample(data: Data) -> bool:
+    return data.effective_n - data.ncovariates >= _AMPLE * data.p
+
+
+def is_correlated(data: Data) -> bool:
+    return _tested(data).independent <= _INDEPENDENT_LEVEL
 
 
 def _tested(data: Data) -> Evidence:

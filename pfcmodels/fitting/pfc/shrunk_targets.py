@@ -1,0 +1,108 @@
+"""The diagonal T that a shrunk Δ is pulled toward, and the updates that make it sparse."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+
+from ...data.bases import Categorical, Linear
+from ...data.dataset import Data
+from ...numerics.checks import require_variation
+from ...numerics.linalg import centred, column_squares, reciprocal, whitener, whitening
+from ...numerics.record import Array
+from ...numerics.spectrum import Grade, LeastSquares, Spectrum
+from ...selection.training_sets import Training
+
+PENALTIES = np.geomspace(1e1, 1e-10, 34)
+"""κ/p, from a nearly diagonal Δ to a nearly unstructured one."""
+
+_NEGLIGIBLE = 1e-5
+"""A predictor whose weight falls below this share of the largest is dropped."""
+_MANY, _SPARED = 100, 0.02
+"""Beyond so many predictors, the lightest are dropped too, up to this share of all the weight.
+
+They would go a few updates later, and until then cost as much as those that matter.
+"""
+
+
+def with_response(data: Data) -> Array:
+    """The basis, then the whitened response, which guides the sparse targets.
+
+    A basis that is the response already serves as both.
+    """
+    if isinstance(data.basis, Categorical if data.response.is_discrete else Linear):
+        return data.f
+    targets = centred(data.targets, data.weights)
+    return np.hstack([data.f, targets @ whitening(targets, data.weights)])
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """The regression of f on the predictors that are kept, each divided by √T."""
+
+    kept: Array
+    scale: Array
+    problem: LeastSquares
+
+    @classmethod
+    def of(cls, training: Training, precision: Array, densely: bool = False) -> "Scaled":
+        kept = np.flatnonzero(precision)
+        scale = np.sqrt(precision[kept])
+        return cls(kept, scale, training.problem(kept, scale, densely))
+
+
+def scaling(training: Training, r: int, target: str, updates: int) -> Scaled:
+    """After so many relevance updates. The first r columns of f are the basis."""
+    if not updates:
+        return Scaled.of(training, _precision(training, r, target))
+    return next(islice(relevance_updates(training, r, target), updates, None))[0]
+
+
+def _precision(training: Training, r: int, target: str) -> Array:
+    """1/T, and 0 for a constant."""
+    variances = training.variances
+    p = int(np.count_nonzero(variances))
+    require_variation(p)
+    if target == "residual":
+        slopes = whitener(training.gram_f[:r, :r]).T @ training.cross[:, :r].T
+        return reciprocal(np.maximum(variances - column_squares(slopes), 1e-8 * variances))
+    return (variances > 0) * p / variances.sum() if target == "identity" else reciprocal(variances)
+
+
+def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple[Scaled, Spectrum]]:
+    """The scaling for `target`, and then ever sparser ones; each with a spectrum for a search.
+
+    Each step is a relevance update (MacKay's): it compares a predictor's squared coefficient
+    with the share of a degree of freedom that it uses.
+    """
+    variances, precision = training.variances, _precision(training, r, target)
+    p, guide = np.count_nonzero(precision), slice(r % len(training.gram_f), None)
+    penalties, total, grade = p * PENALTIES, training.gram_f[guide, guide].trace(), Grade.ROUGH
+    for step in count():
+        scaled = Scaled.of(training, precision, densely=True)
+        while True:
+            spectrum = Spectrum(scaled.problem, penalties[-1], grade)
+            penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
+            if spectrum.grade is not Grade.ROUGH or penalty[0] > 10 * spectrum.floor:
+                break
+            grade = Grade.SEARCH  # So little noise calls for penalties that need every digit.
+        yield scaled, spectrum
+        squares = np.square(spectrum.slopes(penalty, guide)[:, 0]).sum(axis=1)
+        gain = squares * reciprocal(spectrum.freedom(penalty[0]))
+        # The first two steps go half-way, since the first coefficients are the least reliable.
+        own = variances[scaled.kept]
+        relevance = own * scaled.scale**2 * (np.sqrt(gain) if step < 2 else gain)
+        if relevance.any():
+            relevance[relevance < _least_kept(relevance)] = 0.0
+            precision = np.zeros(len(variances))
+            precision[scaled.kept] = relevance / own * (p / relevance.sum())
+
+
+def _least_kept(relevance: Array) -> float:
+    least = _NEGLIGIBLE * relevance.max()
+    if len(relevance) <= _MANY:
+        return least
+    ordered = np.sort(relevance)
+    spared = np.searchsorted(ordered.cumsum(), _SPARED * ordered.sum())
+    return max(least, ordered[min(int(spared), len(ordered) - _MANY)])
