@@ -37,7 +37,9 @@ def held_out(method, measure, x, y, strata=None):
     folds = (KFold if strata is None else StratifiedKFold)(5, shuffle=True, random_state=2027)
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        found = [measure(y[b], np.asarray(method(x[a], y[a], x[b]))) for a, b in folds.split(x, strata)]
+        found = [
+            measure(y[b], np.asarray(method(x[a], y[a], x[b]))) for a, b in folds.split(x, strata)
+        ]
     return np.mean(found, axis=0), (time.process_time() - start) / 5
 
 
@@ -117,7 +119,9 @@ def ordered_row(labels, x, y):
         return method
 
     def ranked_score(observed, chances):
-        return np.square(chances.cumsum(axis=1)[:, :-1] - (observed[:, None] <= np.arange(y.max()))).mean()
+        return np.square(
+            chances.cumsum(axis=1)[:, :-1] - (observed[:, None] <= np.arange(y.max()))
+        ).mean()
 
     problem = ranked_score, x, y, y
     links = {own: partial(ordered_model, own) for own in ("logit", "probit")}

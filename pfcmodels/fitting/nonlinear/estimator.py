@@ -9,7 +9,7 @@ import numpy as np
 from ...data.bases import Basis
 from ...data.dataset import Data
 from ...numerics.checks import Unavailable
-from ...numerics.linalg import centred, regress, weighted_cross
+from ...numerics.linalg import centred, reciprocal, regress, weighted_cross
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
 from ...prediction.links import HeldOut, link, on_basis
@@ -104,9 +104,10 @@ class Nonlinear(PFCEstimator):
         tried = recipes(data, self.features, self.searches, self.preprocesses, bool(linear))
         method, countings = "linear" if data.is_linear else "smooth", _countings(cv)
         with one_blas_thread():
-            members, shares = _members(tried, countings, linear)
-            predicted = np.tensordot(shares, [own.predicted for own in members], 1)
-            parts = [own.part for own, share in zip(members, shares, strict=True) if share]
+            members = _members(tried, countings, linear)
+            scaled, shares = _weighed(members, len(tried), cv)
+            predicted = np.tensordot(shares, [own.predicted for own in scaled], 1)
+            parts = [own.part for own, share in zip(scaled, shares, strict=True) if share]
             sample = countings[0].order[:_DESCRIBED_ROWS]
             reduction = nonlinear_fit(parts, shares[shares > 0], data, sample, ndir)
             outcomes = [
@@ -149,23 +150,46 @@ def _countings(cv: CrossValidation) -> list[Rows]:
 
 def _members(
     tried: Sequence[Recipe], countings: Sequence[Rows], linear: Fitted | None
-) -> tuple[list[Member], Array]:
-    """Each recipe's fit under its better counting, then any linear fit; and their shares."""
+) -> list[Member]:
+    """Each recipe's fit under its better counting, then any linear fit."""
     cv = countings[0].cv
-    f, weights = centred(cv.data.f, cv.data.weights), cv.responses.frequencies
-    scale = regress(f, targets(cv.data), cv.data.weights)
-
-    def errors(member: Member) -> Array:
-        return (member.predicted - f[cv.scored]) @ scale
 
     def loss(member: Member) -> float:
-        return weights @ np.square(errors(member)).sum(axis=1)
+        return cv.responses.frequencies @ np.square(_errors(member, cv, targets(cv.data))).sum(
+            axis=1
+        )
 
     members = [min(map(recipe.member, countings), key=loss) for recipe in tried]
-    members += [_as_member(linear, cv)] if linear else []
+    return [*members, _as_member(linear, cv)] if linear else members
+
+
+def _errors(member: Member, cv: CrossValidation, columns: Array) -> Array:
+    """Its held-out errors in these combinations of the basis."""
+    f = centred(cv.data.f, cv.data.weights)
+    return (member.predicted - f[cv.scored]) @ regress(f, columns, cv.data.weights)
+
+
+def _weighed(
+    members: list[Member], kernels: int, cv: CrossValidation
+) -> tuple[list[Member], Array]:
+    """The members and their shares, which are the means of each response's own if there are many.
+
+    The members are then rescaled, so that every response gets its own average.
+    """
+    data = cv.data
     # The linear fit must earn its share: it was itself chosen by these errors.
-    preferred = (np.arange(len(members)) < len(tried)) / len(tried)
-    return members, best_shares(np.array([errors(own) for own in members]), cv.responses, preferred)
+    preferred = (np.arange(len(members)) < kernels) / kernels
+    is_several = data.is_linear and 1 < data.f.shape[1] == data.targets.shape[1]
+    errors = np.array(
+        [_errors(own, cv, data.targets if is_several else targets(data)) for own in members]
+    )
+    if not is_several:
+        return members, best_shares(errors, cv.responses, preferred)
+    columns, slopes = np.split(errors, errors.shape[2], axis=2), on_basis(data).slopes
+    table = np.transpose([best_shares(own, cv.responses, preferred) for own in columns])
+    shares = table.mean(axis=1)
+    maps = (slopes * row @ np.linalg.inv(slopes) for row in table * reciprocal(shares)[:, None])
+    return list(map(Member.times, members, maps)), shares
 
 
 def _as_member(linear: Fitted, cv: CrossValidation) -> Member:

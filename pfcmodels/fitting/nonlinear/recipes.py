@@ -1,5 +1,6 @@
 """The kernel fits that are worth making of a data set, and the making of one."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -33,6 +34,11 @@ class Member(NamedTuple):
 
     part: Part
     predicted: Array
+
+    def times(self, matrix: Array) -> "Member":
+        own = self.part.to_basis
+        to_basis = LinearRule(own.intercept @ matrix, own.slopes @ matrix)
+        return Member(replace(self.part, to_basis=to_basis), self.predicted @ matrix)
 
 
 class Recipe(Estimator):
