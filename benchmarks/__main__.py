@@ -19,6 +19,7 @@ NAMES = (
     "study_designs",
     "design_intervals",
     "selection",
+    "responses",
     "outliers",
     "missing",
     "trust",

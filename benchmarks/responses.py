@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import pfcmodels as pm
@@ -17,6 +18,7 @@ from .nonlinear import geometric_mean
 from .peers import in_r
 from .responses_data import CENSORED, ORDERED, SEVERAL
 from .responses_peers import concordance, coxnet, ordered_model, ridge_cox
+from .study_designs import LEVEL, study
 from .tables import seconds
 
 
@@ -134,6 +136,50 @@ def ordered_row(labels, x, y):
     }
 
 
+def _rejects(kind, design, p, seed):
+    """A true dimension of 1, or for a basis of one column, of 0."""
+    rng = np.random.default_rng([seed, p])
+    z, x, options = study(rng, design, p, 200)
+    basis, ndir = None, int(kind != "ordered")
+    x = x + ndir * np.outer(z, np.arange(x.shape[1]) < 3)
+    # Rows of one group share all of their responses.
+    noise = rng.normal(size=(len(z), 3))[options.get("groups", slice(None))]
+    if kind.startswith("several"):
+        y = np.column_stack([z, z + noise[:, 0], noise[:, 1] ** 2])
+        y[:, 1:][(noise[:, [2]] * [1, -1] > 0.7) & ("gaps" in kind)] = np.nan
+    elif kind.startswith("ordered"):
+        y = pd.Categorical(np.searchsorted([-0.8, 0, 0.6], z), ordered=True)
+        basis = pm.basis.poly(2) if ndir else None
+    else:
+        y, basis = (
+            pm.Surv(np.exp(np.minimum(z, noise[:, 0] + 0.5)), z < noise[:, 0] + 0.5),
+            pm.basis.slices(2),
+        )
+    fit = pm.PFCModel(y, x, basis, **options, missing="model" if "gaps" in kind else "raise").fit()
+    return fit.dimension_test(max_ndir=ndir)["pvalue"][ndir] < LEVEL
+
+
+def levels(replications=600):
+    rows = []
+    for kind in ("several", "several, with gaps", "censored", "ordered", "ordered, quadratic"):
+        row = {"response": kind}
+        for design, p in (
+            ("normal", 10),
+            ("normal", 300),
+            ("t(5)", 10),
+            ("variance", 10),
+            ("200 groups", 10),
+            ("ad_data", 20),
+            ("meats", 100),
+        ):
+            outcomes = Parallel(-1)(
+                delayed(_rejects)(kind, design, p, k) for k in range(replications)
+            )
+            row[f"{design}, p = {p}"] = 100 * np.mean(outcomes)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
 def with_means(rows):
     """A last row of geometric means for the ratios, and of plain means for the rest."""
     table = pd.DataFrame(rows)
@@ -148,3 +194,4 @@ def tables():
     yield "several responses", with_means([several_row(*own) for own in loaded(SEVERAL)])
     yield "censored times", with_means([censored_row(*own) for own in loaded(CENSORED)])
     yield "ordered classes", with_means([ordered_row(*own) for own in loaded(ORDERED)])
+    yield "response levels", levels()

@@ -4,10 +4,10 @@ import argparse
 import sys
 from collections import Counter
 
-from . import ldr_cases, ldr_errors, linear_cases
+from . import ldr_cases, ldr_errors, linear_cases, several_cases
 from .session import Live, live_versions, peer
 
-CASES = [*ldr_cases.CASES, *ldr_errors.CASES, *linear_cases.CASES]
+CASES = [*ldr_cases.CASES, *ldr_errors.CASES, *linear_cases.CASES, *several_cases.CASES]
 PACKAGES = ("ldr", "glmnet", "pls")
 
 

@@ -18,6 +18,14 @@ def regression(n: int, p: int, seed: int = 0, spread: float = 1.0) -> tuple[Arra
     return 10 + 5 * y, x * np.exp(spread * rng.uniform(-1, 1, p))
 
 
+def several(n: int, p: int) -> tuple[Array, Array]:
+    """Three correlated responses in mixed units."""
+    y, x = regression(n, p)
+    rng = np.random.RandomState(1)
+    others = y[:, None] + x[:, :4] @ rng.normal(size=(4, 2)) + 3 * rng.normal(size=(n, 2))
+    return np.c_[y, others] * [1, 100, 0.01], x
+
+
 def groups(n: int, p: int, count: int, seed: int = 0) -> tuple[Array, Array]:
     """Groups of unequal size that differ in mean and covariance."""
     rng = np.random.RandomState(seed)

@@ -84,3 +84,17 @@ pls_spectra <- function(name, response) {
   frame <- getExportedValue("pls", name)
   list(x = unclass(frame$NIR), y = frame[[response]])
 }
+
+pls_several <- function(x, y, new, ncomp, scale, foldid) {
+  fit <- pls::plsr(y ~ x, ncomp = ncomp, scale = scale, validation = "CV",
+                   segments = unname(split(seq_along(foldid), foldid)))
+  list(coef = drop(coef(fit, ncomp = ncomp)), scores = unclass(fit$scores),
+       predicted = drop(predict(fit, data.frame(x = I(new)), ncomp = ncomp)),
+       msep = colSums(pls::MSEP(fit, "CV", intercept = FALSE)$val[1, , ]))
+}
+
+canonical <- function(x, y, new) {
+  found <- stats::cancor(x, y)
+  list(cor = found$cor, directions = found$xcoef[, seq_along(found$cor)],
+       predicted = cbind(1, new) %*% coef(stats::lm(y ~ x)))
+}

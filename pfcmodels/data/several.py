@@ -28,7 +28,10 @@ class Several(Tabulated):
     is_filled: bool = False
     """Whether `values` has its gaps filled from the predictors."""
     holds = "several responses"
-    loss_name, error_name = "error / variance", "mean squared error over each response's variance"
+    loss_name, error_name = (
+        "sum of MSE/variance",
+        "mean squared error over each response's variance",
+    )
     score_name = "Mean R-squared"
 
     @property

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.responses import Tabulated
 from ..fitting.estimator import Fitted
 from ..numerics.blocks import dense, gather, take_rows
 from ..numerics.record import Array
@@ -74,8 +75,11 @@ def draw_effects(
     classes, what = list(response.columns or ()), f"predicted {response.name}"
     if classes:
         what = "score" if method == "linear" else "probability"
+    elif isinstance(response, Tabulated):
+        what = "risk" if len(response.names) == 1 else "prediction, in standard deviations"
     # The second of two classes mirrors the first.
-    shown = [1] if len(classes) == 2 else range(len(classes) or 1)
+    labels = classes or response.names
+    shown = [1] if len(classes) == 2 else range(len(labels))
     if len(classes) == 2:
         what += f" of {response.name} = {classes[1]}"
     for panel, name, (values, heights) in zip(panels, names, effects, strict=True):
@@ -83,7 +87,7 @@ def draw_effects(
         has_few = len(values) <= _MOST_TICKS
         for k in shown:
             style = {"marker": MARKERS[k % len(MARKERS)], "linestyle": ":"} if has_few else {}
-            label = plain_text(classes[k]) if classes else None
+            label = plain_text(labels[k]) if labels[1:] else None
             panel.plot(values, heights[:, k], label=label, **style)
         if has_few:
             panel.set_xticks(values, [f"{own:.4g}" for own in values])
@@ -99,7 +103,10 @@ def draw_effects(
     else:
         panels[0].set_ylabel(label)
     if len(shown) > 1:
-        entries, title = panels[0].get_legend_handles_labels(), plain_text(response.name)
+        entries, title = (
+            panels[0].get_legend_handles_labels(),
+            plain_text(response.name) if classes else None,
+        )
         if ax is None:
             figure.legend(*entries, title=title, loc="outside right upper", frameon=False)
         else:

@@ -113,7 +113,10 @@ class PlottedResults(SurvivalResults):
         """The regression vector: the predictors' slopes in `params`."""
         layout, slopes = self._layout(kind, top), pd.DataFrame(self.params)
         slopes, of = slopes.iloc[1 : 1 + self._schema.width], self._schema.response
-        of = "the risk" if isinstance(self._response, Censored) else of
+        if isinstance(self._response, Censored):
+            of = "the risk"
+        elif isinstance(self._response, Tabulated):
+            slopes, of = slopes / self._response.scales, "each standardized response"
         if self.classes is not None:
             of = "each class's indicator"
             if len(self.classes) == 2:  # The first mirrors the second.
