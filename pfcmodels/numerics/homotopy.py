@@ -13,6 +13,10 @@ import numpy as np
 from numba import njit
 
 from .record import Array
+from .threads import run_tasks
+
+_BRIEF = 1e9
+"""A path of fewer operations takes under a second. Longer ones can be stopped at each penalty."""
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -181,27 +185,36 @@ def _polish(
 
 
 @compiled
-def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
-    """Fill `path` (penalties × p, zeros) for descending penalties. z has a row per predictor.
-
-    It returns whether it finished, and no array: Numba runs Python to wrap one, and there a
-    pending Ctrl-C becomes a SystemError.
-    """
-    p, m = z.shape
-    size = min(p, m)
-    lower = np.zeros((size, size))
-    active, signs, beta = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
-    correlation, lengths = np.empty(p), np.empty(p)
-    for j in range(p):
+def _survey(z: Array, y: Array, correlation: Array, lengths: Array, rough: Array) -> None:
+    m = len(y)
+    for j in range(len(z)):
         correlation[j], lengths[j] = _dot(z[j], y, m), np.sqrt(_dot(z[j], z[j], m))
-    # The check of all predictors is bound by memory, so it reads single precision first.
-    rough = np.empty((p, m), np.float32)
-    for j in range(p):
         inverse = 1 / lengths[j] if lengths[j] > 0 else 0.0
         for i in range(m):
             rough[j, i] = z[j, i] * inverse
-    k, penalty = 0, np.abs(correlation).max()
-    for g, target in enumerate(penalties):
+
+
+@compiled
+def _follow(
+    z: Array,
+    y: Array,
+    state: tuple[Array, ...],
+    k: int,
+    top: float,
+    penalties: Array,
+    start: int,
+    stop: int,
+    path: Array,
+) -> int:
+    """Fill those rows of `path`. Returns the new number of active predictors, or −1.
+
+    It returns no array: Numba runs Python to wrap one, and there a pending Ctrl-C becomes a
+    SystemError.
+    """
+    (p, m), (lower, active, signs, beta, correlation, lengths, rough) = z.shape, state
+    penalty = min(top, penalties[start - 1]) if start else top
+    for g in range(start, stop):
+        target = penalties[g]
         if target >= penalty:
             path[g] = path[max(g - 1, 0)]
             continue
@@ -215,7 +228,7 @@ def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
                 z, lower, active, signs, beta, k, watched, correlation.copy(), penalty, target
             )
             if k < 0:
-                return False
+                return -1
             residual = _polish(z, y, lower, active, signs, beta, k, target)
             length = np.sqrt(_dot(residual, residual, m)) + 1e-300
             unit, arrived, missed = (residual / length).astype(np.float32), np.empty(p), False
@@ -233,7 +246,29 @@ def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
             start = _residual(z, y, active, beta, k)
             for row in np.flatnonzero(watch):
                 correlation[row] = _dot(z[row], start, m)
-        correlation, penalty = arrived, target
+        correlation[:], penalty = arrived, target
         for i in range(k):
             path[g, active[i]] = beta[i] if signs[i] * beta[i] > 0 else 0.0
-    return True
+    return k
+
+
+def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
+    """Fill `path` (penalties × p, zeros) for descending penalties. z has a row per predictor.
+
+    It returns whether it finished.
+    """
+    p, size = len(z), min(z.shape)
+    # The check of all predictors is bound by memory, so it reads single precision first.
+    correlation, lengths, rough = np.empty(p), np.empty(p), np.empty(z.shape, np.float32)
+    _survey(z, y, correlation, lengths, rough)
+    factor = np.zeros((size, size)), np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
+    state, top, k = (*factor, correlation, lengths, rough), np.abs(correlation).max(), 0
+    if size * z.size < _BRIEF:
+        return _follow(z, y, state, k, top, penalties, 0, len(penalties), path) >= 0
+
+    def step(g: int) -> None:
+        nonlocal k
+        k = k if k < 0 else _follow(z, y, state, k, top, penalties, g, g + 1, path)
+
+    run_tasks(step, range(len(penalties)), 1, "penalties")
+    return k >= 0

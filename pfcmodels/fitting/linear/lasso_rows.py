@@ -1,0 +1,145 @@
+"""LASSO problems on one copy of the rows, dense or sparse, that differ only in their weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ...data.dataset import Data
+from ...numerics.blocks import TILE, shift_sparse, shifted_tiles, spans
+from ...numerics.checks import require_memory
+from ...numerics.descent import Columns, Descent, Problem, Stalled, Tolerance, advance, pulls
+from ...numerics.homotopy import lasso_path
+from ...numerics.linalg import reciprocal, weighted_mean
+from ...numerics.moments import Detail
+from ...numerics.record import Array, Matrix
+from ...numerics.threads import run_tasks
+
+_CONSTANT = 1e-11
+"""A variance below this share of the mean square is what rounding leaves of a constant."""
+
+
+@dataclass(frozen=True)
+class Units:
+    """Descent works on x and y divided by their spreads over all the rows."""
+
+    data: Data
+    standardize: bool
+
+    @cached_property
+    def of_x(self) -> Array:
+        """What the columns are multiplied by; 0 for constant ones."""
+        m = self.data.moments(Detail.DIAGONAL)
+        return reciprocal(np.sqrt(m.variances.clip(0))) * m.varies
+
+    @cached_property
+    def level(self) -> float:
+        return weighted_mean(self.data.targets, self.data.weights)[0]
+
+    @cached_property
+    def of_y(self) -> float:
+        """What y is divided by."""
+        squares = np.square(self.data.targets - self.level)
+        return np.sqrt(weighted_mean(squares, self.data.weights)[0]) or 1.0
+
+    def problem(self, y: Array, weights: Array, means: Array, variances: Array) -> Problem:
+        """With b = β·of_x·of_y, the penalty λ|b| over of_y² is λ|β|·of_x/of_y."""
+        costs = np.sqrt(variances) if self.standardize else self.of_x
+        y = (y / self.of_y).astype(weights.dtype)
+        return Problem(y, weights, means, variances, costs / self.of_y)
+
+    def slopes(self, betas: Array) -> Array:
+        """p × k, in the data's units, from k × p."""
+        return (betas * (self.of_x * self.of_y)).T
+
+
+def on_rows(units: Units, x: Matrix, trains: Array) -> list[Descent]:
+    """A problem for each column of the mask `trains`. Dense x is copied in single precision."""
+    data, (n, p) = units.data, x.shape
+    require_memory(
+        trains.shape[1] * (3.0 * n + 8 * p) + (0 if sparse.issparse(x) else n * p / 2),
+        f"The LASSO on {trains.shape[1]:,} folds of {n:,} × {p:,} predictors",
+        "Use fewer folds, or give one penalty.",
+    )
+    weights = np.multiply(trains.T, data.frequencies, order="C")
+    weights /= weights.sum(axis=1, keepdims=True)
+    if sparse.issparse(x):
+        z = sparse.csr_array(shift_sparse(x, data.moments().mean)[0].T)
+        z.data *= np.repeat(units.of_x, np.diff(z.indptr))
+        means, squares = (np.ascontiguousarray((own @ weights.T).T) for own in (z, z.power(2)))
+    else:
+        z, (means, squares) = np.empty((p, n), np.float32), np.zeros((2, len(weights), p))
+        for rows, own, tile in shifted_tiles(x, data.moments().mean):
+            tile *= units.of_x[own]
+            z[own, rows] = tile.T
+            means[:, own] += weights[:, rows] @ tile
+            squares[:, own] += weights[:, rows] @ np.square(tile, out=tile)
+    variances = squares - means**2
+    variances[variances <= _CONSTANT * squares] = 0.0
+    y, columns = data.targets[:, 0] - units.level, Columns.of(z)
+    # Centred in each fold, y leaves r̄ only what the columns' means give it.
+    return [
+        Descent(z, columns, units.problem(y - w @ y, w.astype(z.dtype), *own))
+        for w, *own in zip(weights, means, variances, strict=True)
+    ]
+
+
+def first_penalty(descent: Descent) -> float:
+    """The least that leaves no predictor."""
+    own = descent.problem
+    scale = reciprocal(own.costs) * (own.variances > 0)
+    return np.abs(pulls([descent], [own.y])[0] * scale).max()
+
+
+def exact_betas(descent: Descent, penalties: Array) -> Array | None:
+    """Penalties × p, to rounding error, on sparse columns. None if they are too collinear."""
+    betas, following = np.zeros((len(penalties), len(descent.beta))), [*penalties[1:], 0.0]
+    following[-1] = penalties[-1]
+
+    def step(g: int) -> None:
+        advance([descent], penalties[g], following[g], Tolerance())
+        betas[g] = descent.beta
+
+    try:
+        run_tasks(step, range(len(penalties)), 1, "penalties")
+    except Stalled:
+        return _by_homotopy(descent, penalties, descent.watched | betas.any(axis=0))
+    return betas
+
+
+def _by_homotopy(descent: Descent, penalties: Array, chosen: Array) -> Array | None:
+    """Follow the path on a dense copy of some columns, with more of them until none is missed."""
+    own, z = descent.problem, descent.z
+    while True:
+        compact, costs = _compact(z[chosen], own, chosen), own.costs[chosen]
+        path = np.zeros((len(penalties), len(costs)))
+        if not lasso_path(compact[:-1] / costs[:, None], compact[-1], penalties, path):
+            return None
+        betas = np.zeros((len(penalties), len(chosen)))
+        betas[:, chosen] = path / costs
+        missed = np.zeros(len(chosen), bool)
+        for penalty, beta in zip(penalties, betas, strict=True):
+            residual = own.y - beta @ z
+            pull = pulls([descent], [residual - own.weights @ residual])[0]
+            missed |= np.abs(pull) > penalty * own.costs
+        missed &= ~chosen & (own.variances > 0)
+        if not missed.any():
+            return betas
+        chosen = chosen | missed
+
+
+def _compact(z: Matrix, own: Problem, chosen: Array) -> Array:
+    """The chosen columns and then y, as rows with their covariances, no longer than they are many."""
+    count, n = z.shape[0] + 1, z.shape[1]
+    require_memory(
+        6.0 * count * min(count, n),
+        f"The LASSO on {count - 1:,} collinear predictors",
+        "Pass larger penalties.",
+    )
+    x, rows = sparse.csr_array(z.T), np.empty((0, count))
+    for span in spans(n, max(count, 16 * TILE // count)):
+        block = np.column_stack([x[span].toarray() - own.means[chosen], own.y[span]])
+        rows = np.vstack([rows, block * np.sqrt(own.weights[span])[:, None]])
+        rows = np.linalg.qr(rows, mode="r") if len(rows) > count else rows
+    return np.ascontiguousarray(rows.T)

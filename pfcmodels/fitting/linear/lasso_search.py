@@ -1,0 +1,158 @@
+"""The search for a large LASSO's penalty: all folds descend together until their error turns up."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...numerics.descent import Columns, Descent, Stalled, Tolerance, advance
+from ...numerics.record import Array, Matrix
+from ...numerics.threads import map_threads, one_blas_thread, run_tasks
+from ...selection.curves import Tuning
+from ...selection.training_sets import Training
+from ...selection.validation import CrossValidation
+from .lasso_rows import Units, on_rows
+
+_GLMNET = 1e-7**0.5
+"""glmnet stops when no step changes the fit by more than this share of the spread of y."""
+
+_TOLERANCE = Tolerance(_GLMNET, 0.01)
+"""Each predictor's penalty is also right to 1%, which glmnet's is not at small penalties."""
+
+_STRIDE = 4
+"""Penalties between two looks at the curve."""
+
+_WORTH_THREADS = 500_000
+"""Numbers in one fold's pass, below which starting threads at each penalty costs more."""
+
+
+class Fold(NamedTuple):
+    descent: Descent
+    note: Callable[[Descent], Array]
+    """What is needed of one solution to score it."""
+    losses: Callable[[Array], Array]
+    """Of a stack of notes."""
+
+
+def row_fold(cv: CrossValidation, units: Units, descent: Descent, test: Array) -> Fold:
+    def losses(residuals: Array) -> Array:
+        return cv.loss(cv.data.targets[test] - units.of_y * residuals[:, :, None].astype(float), test)
+
+    return Fold(descent, lambda own: own.centred_residual()[test], losses)
+
+
+def row_folds(cv: CrossValidation, units: Units, x: Matrix) -> list[Fold]:
+    pairs = zip(on_rows(units, x, cv.folds.train), cv.folds.tests, strict=True)
+    return [row_fold(cv, units, *pair) for pair in pairs]
+
+
+def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
+    """Each on its own compact rows: for tall data, partitions, and features learned in folds."""
+    of_x = units.of_x
+
+    def fold(own: Training) -> Fold:
+        z = np.multiply(own.x.T, of_x[:, None], out=np.empty(own.x.T.shape, np.float32))
+        weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
+        problem = units.problem(own.f[:, 0], weights, np.zeros(len(z)), variances)
+        # All folds are held at once, so each lets go of its training rows.
+        held = replace(own, compact=lambda: (z[:0], z[:0]), products=None)
+        return Fold(
+            Descent(z, Columns.of(z), problem),
+            lambda descent: descent.beta.copy(),
+            lambda betas: cv.path_loss(held, units.slopes(betas)),
+        )
+
+    return cv.map_compact(fold, cv.data.targets, whole=False, rows=False)
+
+
+def search(cv: CrossValidation, folds: list[Fold], grid: Array, usual: int) -> Tuning | None:
+    """The curve on as much of the grid as matters. None if descent stalls before it turns up.
+
+    Beyond the `usual` number of penalties, it goes on only while the error falls.
+    """
+    state = _Search(cv, folds, grid, usual)
+    with one_blas_thread():
+        run_tasks(state.step, range(0, usual, _STRIDE), 1, "penalties")
+        if not state.is_over:
+            run_tasks(state.step, range(usual, len(grid), _STRIDE), 1, "smaller penalties")
+    return state.curve
+
+
+@dataclass
+class _Search:
+    cv: CrossValidation
+    folds: list[Fold]
+    grid: Array
+    usual: int
+    losses: list[Array] = field(default_factory=list)
+    """Those of the folds, at each penalty so far."""
+    curve: Tuning | None = None
+    is_over: bool = False
+    promised: int = 0
+    """How far down the grid the scout has seen a reason to go."""
+
+    def step(self, start: int) -> None:
+        if self.is_over:
+            return
+        try:
+            penalties = self.grid[start : start + _STRIDE + 1]
+            self.losses.extend(self._descend(self.folds, penalties, _STRIDE, _TOLERANCE).T)
+        except Stalled:
+            self.is_over = True
+            self.curve = self.curve if self.curve and _has_turned(self.curve) else None
+            return
+        done = len(self.losses)
+        self.curve = curve = self.cv.curve("penalty", self.grid[:done], np.transpose(self.losses))
+        if done >= self.usual:
+            self.is_over = not _is_falling(curve)
+        elif done > self.promised and _has_turned(curve):
+            self.promised = self._scout(curve)
+            self.is_over = not self.promised
+
+    def _descend(
+        self, folds: Sequence[Fold], penalties: Array, count: int, tolerance: Tolerance
+    ) -> Array:
+        """Folds × losses at the first `count` penalties."""
+        descents, notes = [fold.descent for fold in folds], []
+        for g, penalty in enumerate(penalties[:count]):
+            following = penalties[min(g + 1, len(penalties) - 1)]
+            advance(descents, penalty, following, tolerance, self._each)
+            notes.append([fold.note(fold.descent) for fold in folds])
+        stacks = map(np.array, zip(*notes, strict=True))
+        return np.array([fold.losses(own) for fold, own in zip(folds, stacks, strict=True)])
+
+    def _each(self, function: Callable[[Descent], None], descents: Sequence[Descent]) -> Any:
+        first = descents[0]
+        work = first.columns.values.size * np.count_nonzero(first.watched) // len(first.watched)
+        if len(descents) == 1 or work < _WORTH_THREADS:
+            return map(function, descents)
+        return map_threads(function, descents, self.cv.plan.n_jobs, _WORTH_THREADS)
+
+    def _scout(self, curve: Tuning) -> int:
+        """Where the error may fall below its minimum so far, by one fold's account; or 0.
+
+        It does so when the signal lies in a small difference between correlated predictors, which
+        enter only after much noise. The fold takes long steps, at glmnet's tolerance alone.
+        """
+        fold = self.folds[0]._replace(descent=self.folds[0].descent.fork())
+        best = curve.error.argmin()
+        goal = self.losses[-1][0] - (curve.error[-1] - curve.error[best]) - curve.se[best]
+        with suppress(Stalled):
+            for g in range(len(self.losses) + _STRIDE - 1, self.usual, _STRIDE):
+                penalties = self.grid[[g, g + _STRIDE]]
+                if self._descend([fold], penalties, 1, Tolerance(_GLMNET, np.inf)).item() < goal:
+                    return g
+        return 0
+
+
+def _has_turned(curve: Tuning) -> bool:
+    """Whether the error has risen a standard error above its minimum."""
+    best = curve.error.argmin()
+    return curve.error[-1] > curve.error[best] + curve.se[best]
+
+
+def _is_falling(curve: Tuning) -> bool:
+    """Whether the last two strides have gained a twentieth of a standard error."""
+    return curve.error[-1] < curve.error[: -2 * _STRIDE].min() - curve.se[-1] / 20

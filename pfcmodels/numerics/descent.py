@@ -1,0 +1,311 @@
+"""Coordinate descent for the LASSO, compiled with Numba, on dense or sparse columns.
+
+It minimises Σwᵢ(rᵢ − r̄)²/2 + λΣvⱼ|βⱼ|, with r = y − Xβ and r̄ = Σwᵢrᵢ. The columns are never
+centred or copied: with μⱼ = Σwᵢxᵢⱼ, the pull on βⱼ is gⱼ = Σwᵢxᵢⱼrᵢ − μⱼr̄. So all folds can share
+one matrix, each with zero weight on its held-out rows, whose residuals come free.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .homotopy import compiled
+from .record import Array, Matrix
+
+_PATIENCE = 1000
+"""Passes over the active columns at one penalty. Where more are needed, the homotopy is faster."""
+
+_ROUNDING = 1e-13
+"""A few hundred units in the last place of a correlation."""
+
+
+class Stalled(Exception):
+    """The columns are too collinear for descent to reach its tolerance."""
+
+
+class Tolerance(NamedTuple):
+    """A pull may be off by the lesser of these shares. Zeros ask for rounding error."""
+
+    of_spread: float = 0.0
+    of_penalty: float = 0.0
+
+
+class Columns(NamedTuple):
+    """Column j is values[starts[j]:starts[j + 1]]. `rows` is empty if every row is stored.
+
+    Indices are unsigned, which spares Numba a test for negative ones in each loop.
+    """
+
+    values: Array
+    rows: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, z: Matrix) -> "Columns":
+        """From a C-ordered or CSR array with a row per predictor."""
+        if sparse.issparse(z):
+            return cls(z.data, z.indices.astype(np.uint32), z.indptr.astype(np.uint64))
+        starts = z.shape[1] * np.arange(len(z) + 1)
+        return cls(z.ravel(), np.empty(0, np.uint32), starts.astype(np.uint64))
+
+
+class Problem(NamedTuple):
+    """y and the columns have a spread near 1. A constant column has a variance of exactly 0."""
+
+    y: Array
+    weights: Array
+    means: Array
+    variances: Array
+    costs: Array
+    """v."""
+
+
+@compiled
+def _dot(x: Columns, j: int, weights: Array, vector: Array) -> float:
+    values, rows, start, stop = x.values, x.rows, x.starts[j], x.starts[j + 1]
+    total = values.dtype.type(0)
+    if len(rows):
+        for i in range(start, stop):
+            total += values[i] * weights[rows[i]] * vector[rows[i]]
+    else:
+        for i in range(stop - start):
+            total += values[start + i] * weights[i] * vector[i]
+    return total
+
+
+@compiled
+def _add(x: Columns, j: int, amount: float, vector: Array) -> None:
+    values, rows, start, stop = x.values, x.rows, x.starts[j], x.starts[j + 1]
+    factor = values.dtype.type(amount)
+    if len(rows):
+        for i in range(start, stop):
+            vector[rows[i]] += factor * values[i]
+    else:
+        for i in range(stop - start):
+            vector[i] += factor * values[start + i]
+
+
+@compiled
+def _mean(weights: Array, vector: Array) -> float:
+    total = 0.0
+    for i in range(len(vector)):
+        total += weights[i] * vector[i]
+    return total
+
+
+@compiled
+def _slack(variance: float, bound: float, tolerance: Tolerance) -> float:
+    """By how much a pull may miss its optimality condition."""
+    spread = np.sqrt(variance)
+    return max(min(tolerance.of_spread * spread, tolerance.of_penalty * bound), _ROUNDING * spread)
+
+
+@compiled
+def _shuffle(order: Array, seed: int) -> None:
+    """In a fixed order, descent crawls when the columns share a factor; in a random one, not."""
+    state = np.uint64(seed)
+    for i in range(len(order) - 1, 0, -1):
+        # Knuth's 64-bit congruential generator. Its high bits are scaled to 0, …, i.
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        k = ((state >> np.uint64(32)) * np.uint64(i + 1)) >> np.uint64(32)
+        order[i], order[k] = order[k], order[i]
+
+
+@compiled
+def _sweep(
+    x: Columns,
+    own: Problem,
+    beta: Array,
+    residual: Array,
+    order: Array,
+    penalty: float,
+    tolerance: Tolerance,
+) -> bool:
+    """Minimise along each coordinate in turn. Returns whether all were already near enough."""
+    _, weights, means, variances, costs = own
+    level, settled = _mean(weights, residual), True
+    for j in order:
+        variance, bound = variances[j], penalty * costs[j]
+        # βⱼ ← soft(aⱼβⱼ + gⱼ, λvⱼ)/aⱼ, with aⱼ the variance.
+        free = variance * beta[j] + _dot(x, j, weights, residual) - means[j] * level
+        excess = abs(free) - bound
+        if beta[j] == 0 and excess <= _ROUNDING * variance / 2:
+            continue
+        step = np.copysign(max(excess, 0.0), free) / variance - beta[j]
+        beta[j] += step
+        level -= step * means[j]
+        _add(x, j, -step, residual)
+        if settled and abs(step) * variance > _slack(variance, bound, tolerance):
+            settled = False
+    return settled
+
+
+@compiled
+def _conjugate(
+    x: Columns, own: Problem, beta: Array, residual: Array, active: Array, penalty: float
+) -> int:
+    """Conjugate gradients for g = λv·sign(β), until a sign would change. Returns its passes."""
+    _, weights, means, variances, costs = own
+    k, level = len(active), _mean(weights, residual)
+    error, direction, move, before = np.empty(k), np.zeros(k), np.empty_like(residual), 1.0
+    for i, j in enumerate(active):
+        pull = _dot(x, j, weights, residual) - means[j] * level
+        error[i] = pull - penalty * costs[j] * np.sign(beta[j])
+    for count in range(_PATIENCE):
+        size, worst = 0.0, 0.0
+        for i, j in enumerate(active):
+            square = error[i] ** 2 / variances[j]
+            size, worst = size + square, max(worst, square)
+        if worst <= (_ROUNDING / 10) ** 2:
+            return count
+        move[:], level, room, leaving = 0.0, 0.0, np.inf, -1
+        for i, j in enumerate(active):
+            direction[i] = error[i] / variances[j] + size / before * direction[i]
+            level += direction[i] * means[j]
+            _add(x, j, direction[i], move)
+            if beta[j] * direction[i] < 0 and abs(beta[j]) < room * abs(direction[i]):
+                room, leaving = -beta[j] / direction[i], j
+        curvature = 0.0
+        for i in range(len(move)):
+            curvature += weights[i] * (move[i] - level) ** 2
+        step, before = min(size / curvature, room), size
+        if not step < np.inf:
+            return count
+        for i, j in enumerate(active):
+            beta[j] += step * direction[i]
+            error[i] -= step * (_dot(x, j, weights, move) - means[j] * level)
+        for i in range(len(move)):
+            residual[i] -= step * move[i]
+        if step == room:
+            beta[leaving] = 0.0
+            return count + 1
+    return _PATIENCE
+
+
+@compiled
+def _settle(
+    x: Columns,
+    own: Problem,
+    beta: Array,
+    residual: Array,
+    watched: Array,
+    penalty: float,
+    tolerance: Tolerance,
+) -> bool:
+    """Solve for the watched columns, mostly by passes over the active ones. False if it stalls."""
+    passes, is_exact = 0, tolerance.of_spread == 0
+    # Rounding error takes about ten times as many passes to reach as a search's tolerance.
+    limit = 10 * _PATIENCE if is_exact else _PATIENCE
+    while passes < limit:
+        passes += 1
+        _shuffle(watched, passes)
+        if _sweep(x, own, beta, residual, watched, penalty, tolerance):
+            return True
+        active = watched[beta[watched] != 0]
+        if is_exact:
+            passes += _conjugate(x, own, beta, residual, np.sort(active), penalty)
+            continue
+        for _ in range(1 + passes):
+            passes += 1
+            _shuffle(active, passes)
+            if _sweep(x, own, beta, residual, active, penalty, tolerance):
+                break
+    return False
+
+
+@compiled
+def _extrapolate(
+    x: Columns, y: Array, beta: Array, earlier: Array, residual: Array, ratio: float
+) -> None:
+    """Go on along the path's last chord, but not through zero, and form the residual afresh."""
+    for i in range(len(y)):
+        residual[i] = y[i]
+    for j in range(len(beta)):
+        now, ahead = beta[j], beta[j] + ratio * (beta[j] - earlier[j])
+        earlier[j], beta[j] = now, ahead if ahead * now > 0 else 0.0
+        if beta[j] != 0:
+            _add(x, j, -beta[j], residual)
+
+
+@compiled
+def _review(
+    own: Problem,
+    beta: Array,
+    products: Array,
+    watched: Array,
+    penalty: float,
+    floor: float,
+    tolerance: Tolerance,
+) -> bool:
+    """Watch the columns whose pull passes `floor`. Returns whether one should have been active."""
+    _, _, _, variances, costs = own
+    missed = False
+    for j in range(len(beta)):
+        pull, bound = abs(products[j]), penalty * costs[j]
+        is_near = beta[j] != 0 or (pull >= floor * costs[j] and variances[j] > 0)
+        if is_near and not watched[j]:
+            missed |= pull - bound > _slack(variances[j], bound, tolerance)
+        watched[j] = is_near
+    return missed
+
+
+class Descent:
+    """The state of one problem on its way down a grid of penalties. z has a row per predictor."""
+
+    def __init__(self, z: Matrix, columns: Columns, problem: Problem) -> None:
+        self.z, self.columns, self.problem, self.residual = z, columns, problem, problem.y.copy()
+        self.beta, self.earlier = np.zeros((2, len(problem.costs)))
+        self.watched = np.zeros(len(self.beta), bool)
+        self.penalty = self.chord = np.inf
+        self.has_means = bool(problem.means.any())
+
+    def fork(self) -> Self:
+        twin = copy(self)
+        for name in ("beta", "earlier", "residual", "watched"):
+            setattr(twin, name, getattr(self, name).copy())
+        return twin
+
+    def centred_residual(self) -> Array:
+        """r − r̄. Columns without means may be compact rows, of which r̄ is no intercept."""
+        return self.residual - (self.problem.weights @ self.residual if self.has_means else 0)
+
+    def settle(self, penalty: float, tolerance: Tolerance) -> None:
+        x, own, beta, residual = self.columns, self.problem, self.beta, self.residual
+        if penalty < self.penalty:
+            chord = self.penalty - penalty
+            ratio = min(chord / self.chord, 1.0) if self.chord < np.inf else 0.0
+            _extrapolate(x, own.y, beta, self.earlier, residual, ratio)
+            self.penalty, self.chord = penalty, chord
+        if not _settle(x, own, beta, residual, np.flatnonzero(self.watched), penalty, tolerance):
+            raise Stalled
+
+
+def pulls(descents: Sequence[Descent], residuals: Sequence[Array]) -> Sequence[Array] | Array:
+    """g of every column, for each centred residual. Problems that share z read it once."""
+    weighted = [own.problem.weights * r for own, r in zip(descents, residuals, strict=True)]
+    if descents[0].z is descents[-1].z:
+        return np.ascontiguousarray(np.array(weighted) @ descents[0].z.T)
+    return [own.z @ r for own, r in zip(descents, weighted, strict=True)]
+
+
+def advance(
+    descents: Sequence[Descent],
+    penalty: float,
+    following: float,
+    tolerance: Tolerance,
+    each: Callable[..., Iterable[None]] = map,
+) -> None:
+    """Solve each problem at `penalty`, and choose the columns to watch at the `following` one."""
+    # A pull seldom moves faster than the penalty, so none below this should enter next.
+    floor = 2 * following - penalty
+    while descents:
+        list(each(lambda own: own.settle(penalty, tolerance), descents))
+        found = pulls(descents, [own.centred_residual() for own in descents])
+        descents = [
+            own
+            for own, pull in zip(descents, found, strict=True)
+            if _review(own.problem, own.beta, pull, own.watched, penalty, floor, tolerance)
+        ]
