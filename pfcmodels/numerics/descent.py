@@ -12,11 +12,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .homotopy import compiled
+from .homotopy import compiled, in_place
 from .record import Array, Matrix
 
 _PATIENCE = 1000
 """Passes over the active columns at one penalty. Where more are needed, the homotopy is faster."""
+
+_ROUND = 32
+"""The most passes between two looks at the inactive columns, and at a pending Ctrl-C."""
 
 _ROUNDING = 1e-13
 """A few hundred units in the last place of a correlation."""
@@ -63,7 +66,7 @@ class Problem(NamedTuple):
     """v."""
 
 
-@compiled
+@in_place
 def _dot(x: Columns, j: int, weights: Array, vector: Array) -> float:
     values, rows, start, stop = x.values, x.rows, x.starts[j], x.starts[j + 1]
     total = values.dtype.type(0)
@@ -76,7 +79,7 @@ def _dot(x: Columns, j: int, weights: Array, vector: Array) -> float:
     return total
 
 
-@compiled
+@in_place
 def _add(x: Columns, j: int, amount: float, vector: Array) -> None:
     values, rows, start, stop = x.values, x.rows, x.starts[j], x.starts[j + 1]
     factor = values.dtype.type(amount)
@@ -88,7 +91,7 @@ def _add(x: Columns, j: int, amount: float, vector: Array) -> None:
             vector[i] += factor * values[start + i]
 
 
-@compiled
+@in_place
 def _mean(weights: Array, vector: Array) -> float:
     total = 0.0
     for i in range(len(vector)):
@@ -96,14 +99,14 @@ def _mean(weights: Array, vector: Array) -> float:
     return total
 
 
-@compiled
+@in_place
 def _slack(variance: float, bound: float, tolerance: Tolerance) -> float:
     """By how much a pull may miss its optimality condition."""
     spread = np.sqrt(variance)
     return max(min(tolerance.of_spread * spread, tolerance.of_penalty * bound), _ROUNDING * spread)
 
 
-@compiled
+@in_place
 def _shuffle(order: Array, seed: int) -> None:
     """In a fixed order, descent crawls when the columns share a factor; in a random one, not."""
     state = np.uint64(seed)
@@ -114,7 +117,7 @@ def _shuffle(order: Array, seed: int) -> None:
         order[i], order[k] = order[k], order[i]
 
 
-@compiled
+@in_place
 def _sweep(
     x: Columns,
     own: Problem,
@@ -143,14 +146,19 @@ def _sweep(
     return settled
 
 
-@compiled
+@in_place
 def _conjugate(
-    x: Columns, own: Problem, beta: Array, residual: Array, active: Array, penalty: float
+    x: Columns,
+    own: Problem,
+    beta: Array,
+    residual: Array,
+    active: Array,
+    penalty: float,
+    space: tuple[Array, Array, Array],
 ) -> int:
     """Conjugate gradients for g = λv·sign(β), until a sign would change. Returns its passes."""
     _, weights, means, variances, costs = own
-    k, level = len(active), _mean(weights, residual)
-    error, direction, move, before = np.empty(k), np.zeros(k), np.empty_like(residual), 1.0
+    (error, direction, move), level, before = space, _mean(weights, residual), 1.0
     for i, j in enumerate(active):
         pull = _dot(x, j, weights, residual) - means[j] * level
         error[i] = pull - penalty * costs[j] * np.sign(beta[j])
@@ -186,7 +194,7 @@ def _conjugate(
 
 
 @compiled
-def _settle(
+def _round(
     x: Columns,
     own: Problem,
     beta: Array,
@@ -194,29 +202,27 @@ def _settle(
     watched: Array,
     penalty: float,
     tolerance: Tolerance,
-) -> bool:
-    """Solve for the watched columns, mostly by passes over the active ones. False if it stalls."""
-    passes, is_exact = 0, tolerance.of_spread == 0
-    # Rounding error takes about ten times as many passes to reach as a search's tolerance.
-    limit = 10 * _PATIENCE if is_exact else _PATIENCE
-    while passes < limit:
-        passes += 1
-        _shuffle(watched, passes)
-        if _sweep(x, own, beta, residual, watched, penalty, tolerance):
-            return True
-        active = watched[beta[watched] != 0]
-        if is_exact:
-            passes += _conjugate(x, own, beta, residual, np.sort(active), penalty)
-            continue
-        for _ in range(1 + passes):
-            passes += 1
-            _shuffle(active, passes)
-            if _sweep(x, own, beta, residual, active, penalty, tolerance):
-                break
-    return False
+    passes: int,
+) -> int:
+    """A pass over the watched columns, then some over the active ones. Counts them; 0 if settled."""
+    order = np.flatnonzero(watched)
+    _shuffle(order, passes)
+    if _sweep(x, own, beta, residual, order, penalty, tolerance):
+        return 0
+    active = order[beta[order] != 0]
+    if tolerance.of_spread == 0:
+        space = np.empty(len(active)), np.zeros(len(active)), np.empty_like(residual)
+        return 1 + _conjugate(x, own, beta, residual, np.flatnonzero(beta), penalty, space)
+    count = 1
+    while count <= min(2 + passes, _ROUND):
+        _shuffle(active, passes + count)
+        count += 1
+        if _sweep(x, own, beta, residual, active, penalty, tolerance):
+            break
+    return count
 
 
-@compiled
+@in_place
 def _extrapolate(
     x: Columns, y: Array, beta: Array, earlier: Array, residual: Array, ratio: float
 ) -> None:
@@ -230,7 +236,7 @@ def _extrapolate(
             _add(x, j, -beta[j], residual)
 
 
-@compiled
+@in_place
 def _review(
     own: Problem,
     beta: Array,
@@ -268,6 +274,10 @@ class Descent:
             setattr(twin, name, getattr(self, name).copy())
         return twin
 
+    def move_to(self, beta: Array) -> Self:
+        self.beta, self.residual = beta, self.problem.y - beta @ self.z
+        return self
+
     def centred_residual(self) -> Array:
         """r − r̄. Columns without means may be compact rows, of which r̄ is no intercept."""
         return self.residual - (self.problem.weights @ self.residual if self.has_means else 0)
@@ -279,13 +289,16 @@ class Descent:
             ratio = min(chord / self.chord, 1.0) if self.chord < np.inf else 0.0
             _extrapolate(x, own.y, beta, self.earlier, residual, ratio)
             self.penalty, self.chord = penalty, chord
-        if not _settle(x, own, beta, residual, np.flatnonzero(self.watched), penalty, tolerance):
-            raise Stalled
+        # Rounding error takes about ten times as many passes to reach as a search's tolerance.
+        passes, limit = 0, _PATIENCE if tolerance.of_spread else 10 * _PATIENCE
+        while count := _round(x, own, beta, residual, self.watched, penalty, tolerance, passes):
+            if (passes := passes + count) > limit:
+                raise Stalled
 
 
-def pulls(descents: Sequence[Descent], residuals: Sequence[Array]) -> Sequence[Array] | Array:
-    """g of every column, for each centred residual. Problems that share z read it once."""
-    weighted = [own.problem.weights * r for own, r in zip(descents, residuals, strict=True)]
+def pulls(descents: Sequence[Descent]) -> Sequence[Array] | Array:
+    """g of every column, in each problem. Problems that share z read it once."""
+    weighted = [own.problem.weights * own.centred_residual() for own in descents]
     if descents[0].z is descents[-1].z:
         return np.ascontiguousarray(np.array(weighted) @ descents[0].z.T)
     return [own.z @ r for own, r in zip(descents, weighted, strict=True)]
@@ -293,19 +306,18 @@ def pulls(descents: Sequence[Descent], residuals: Sequence[Array]) -> Sequence[A
 
 def advance(
     descents: Sequence[Descent],
-    penalty: float,
-    following: float,
+    penalties: Array,
     tolerance: Tolerance,
     each: Callable[..., Iterable[None]] = map,
 ) -> None:
-    """Solve each problem at `penalty`, and choose the columns to watch at the `following` one."""
+    """Solve each problem at the first of `penalties`, and choose what to watch at the next."""
+    penalty, following = penalties[0], penalties[:2][-1]
     # A pull seldom moves faster than the penalty, so none below this should enter next.
     floor = 2 * following - penalty
     while descents:
         list(each(lambda own: own.settle(penalty, tolerance), descents))
-        found = pulls(descents, [own.centred_residual() for own in descents])
         descents = [
             own
-            for own, pull in zip(descents, found, strict=True)
+            for own, pull in zip(descents, pulls(descents), strict=True)
             if _review(own.problem, own.beta, pull, own.watched, penalty, floor, tolerance)
         ]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from .checks import Unavailable
 from .record import Array
 from .threads import run_tasks
 
@@ -19,8 +20,8 @@ _BRIEF = 1e9
 """A path of fewer operations takes under a second. Longer ones can be stopped at each penalty."""
 
 
-def compiled(function: Callable[..., Any]) -> Any:
-    options: dict[str, Any] = {
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    options |= {
         "nogil": True,
         "fastmath": {"reassoc", "contract"},
         "error_model": "numpy",
@@ -31,7 +32,12 @@ def compiled(function: Callable[..., Any]) -> Any:
         return njit(**options)(function)
 
 
-@compiled
+def in_place(function: Callable[..., Any]) -> Any:
+    """For a kernel that makes no array. Counting references would cost more than a short loop."""
+    return compiled(function, _nrt=False)
+
+
+@in_place
 def _dot(a: Array, b: Array, length: int) -> float:
     total = a.dtype.type(0)
     for i in range(length):
@@ -39,26 +45,26 @@ def _dot(a: Array, b: Array, length: int) -> float:
     return total
 
 
-@compiled
+@in_place
 def _add(target: Array, factor: float, source: Array, length: int) -> None:
     for i in range(length):
         target[i] += factor * source[i]
 
 
-@compiled
+@in_place
 def _forward(lower: Array, vector: Array, start: int, k: int) -> None:
     for i in range(start, k):
         vector[i] = (vector[i] - _dot(lower[i], vector, i)) / lower[i, i]
 
 
-@compiled
+@in_place
 def _backward(lower: Array, vector: Array, k: int) -> None:
     for i in range(k - 1, -1, -1):
         vector[i] /= lower[i, i]
         _add(vector, -vector[i], lower[i], i)
 
 
-@compiled
+@in_place
 def _join(lower: Array, z: Array, active: Array, k: int, j: int) -> bool:
     """Extend the factor by predictor j, unless the active ones already span it."""
     m = z.shape[1]
@@ -75,7 +81,7 @@ def _join(lower: Array, z: Array, active: Array, k: int, j: int) -> bool:
     return True
 
 
-@compiled
+@in_place
 def _leave(lower: Array, k: int, place: int, cosines: Array, sines: Array) -> None:
     """Delete a row of the factor, and restore the triangle by Givens rotations."""
     for i in range(place, k - 1):
@@ -184,7 +190,7 @@ def _polish(
     return _residual(z, y, active, beta, k)
 
 
-@compiled
+@in_place
 def _survey(z: Array, y: Array, correlation: Array, lengths: Array, rough: Array) -> None:
     m = len(y)
     for j in range(len(z)):
@@ -272,3 +278,14 @@ def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
 
     run_tasks(step, range(len(penalties)), 1, "penalties")
     return k >= 0
+
+
+def exact_path(z: Array, y: Array, penalties: Array) -> Array:
+    """Penalties × p coefficients of the user's LASSO."""
+    path = np.zeros((len(penalties), len(z)))
+    if not lasso_path(z, np.ascontiguousarray(y), penalties, path):
+        raise Unavailable(
+            f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
+            "predictors this collinear. Pass larger penalties."
+        )
+    return path

@@ -1,22 +1,22 @@
 """Least squares with the penalty λ‖b‖₁, and the choice of a solver for it."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
 from ...data.dataset import Data
-from ...numerics.checks import Unavailable
 from ...numerics.record import Array, Matrix
-from ...numerics.threads import cores_for_folds, map_threads, one_blas_thread
+from ...numerics.threads import cores_for_folds, one_blas_thread
 from ...selection.curves import Tuning
 from ...selection.training_sets import Training, whole_training
 from ...selection.validation import CrossValidation
 from .base import PathFit
 from .penalised import GRID_SIZE, Penalised
 
-_SMALL = 4e6
-"""Up to this min(n, p)²·p, exact paths in every fold are as quick as a search."""
+_FEW = 120
+"""With at most so many rows, or predictors, exact paths in every fold are as quick as a search."""
+
+_TINY = 300_000
+"""Up to so many cells, nothing is gained from zeros, or from folds that share their rows."""
 
 _MOSTLY_ZERO = 0.1
 """With no larger a share of other values, a dense matrix is quicker to fit as a sparse one."""
@@ -29,12 +29,10 @@ class Lasso(Penalised):
     title = "LASSO Regression"
 
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        from ...numerics.homotopy import lasso_path as follow
+        from ...numerics.homotopy import exact_path
 
         z = np.multiply(training.x.T, scale[:, None], order="C")
-        path = np.zeros((len(penalties), len(z)))
-        if not follow(z, np.ascontiguousarray(training.f[:, 0]), penalties, path):
-            raise _too_collinear(penalties)
+        path = exact_path(z, training.f[:, 0], penalties)
         path *= scale
         return path.T
 
@@ -43,13 +41,11 @@ class Lasso(Penalised):
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p) = cv.data, cv.data.x.shape
-        is_small = min(n, p) ** 2 * p <= _SMALL
-        if is_small and not (sparse.issparse(data.x) and n * p > _SMALL):
-            return super().solve(cv)
-        if (x := _as_sparse(data)) is not None:
+        is_small = min(n, p) <= _FEW and (n > p or n * p <= _TINY)
+        if not (is_small and n * p <= _TINY) and (x := _as_sparse(data)) is not None:
             with one_blas_thread():
                 return self._solve_sparse(cv, x)
-        if self.penalty is None:
+        if self.penalty is None and not is_small:
             with cores_for_folds(data.size):
                 if found := self._search_dense(cv):
                     return found
@@ -75,38 +71,24 @@ class Lasso(Penalised):
         return PathFit.of(data, path, tuning.grid, tuning.index), tuning
 
     def _solve_sparse(self, cv: CrossValidation, x: Matrix) -> tuple[PathFit, Tuning | None]:
-        from .lasso_rows import Units, exact_betas, first_penalty, on_rows
-        from .lasso_search import Fold, row_folds, search
+        from .lasso_rows import Units, on_rows
+        from .lasso_search import is_falling, row_folds, search
+        from .lasso_sparse import exact_betas, exact_curve, first_penalty
 
         data, penalty, tuning = cv.data, self.penalty, None
         units = Units(data, self.standardize)
         (whole,) = on_rows(units, x, np.ones((x.shape[0], 1), bool))
         grid = _grid(first_penalty(whole), data.effective_n < x.shape[1])
-
-        def losses(fold: Fold) -> Array:
-            if (betas := exact_betas(fold.descent, grid)) is None:
-                raise _too_collinear(grid)
-            notes = []
-            for beta in betas:
-                fold.descent.residual = fold.descent.problem.y - beta @ fold.descent.z
-                notes.append(fold.note(fold.descent))
-            return fold.losses(np.array(notes))
-
         if isinstance(penalty, float):
             grid = np.append(grid[grid > penalty], penalty)
-        else:
-            if penalty is None:
-                tuning = search(cv, row_folds(cv, units, x), _deepened(grid), GRID_SIZE)
-            else:
-                grid = np.sort(penalty)[::-1].copy()
-            if tuning is None:
-                errors = map_threads(losses, row_folds(cv, units, x), cv.plan.n_jobs, x.nnz)
-                tuning = cv.curve("penalty", grid, errors)
-            grid = tuning.grid
-        if (betas := exact_betas(whole, grid)) is None:
-            raise _too_collinear(grid)
-        chosen = tuning.index if tuning else len(grid) - 1
-        return PathFit.of(data, units.slopes(betas), grid, chosen), tuning
+        elif penalty is not None:
+            tuning = exact_curve(cv, units, x, np.sort(penalty)[::-1].copy())
+        elif not (tuning := search(cv, row_folds(cv, units, x), _deepened(grid), GRID_SIZE)):
+            for size in range(GRID_SIZE, len(deep := _deepened(grid)), GRID_SIZE // 2):
+                if not is_falling(tuning := exact_curve(cv, units, x, deep[:size])):
+                    break
+        grid, chosen = (tuning.grid, tuning.index) if tuning else (grid, len(grid) - 1)
+        return PathFit.of(data, units.slopes(exact_betas(whole, grid)), grid, chosen), tuning
 
 
 def _grid(top: float, is_wide: bool) -> Array:
@@ -115,8 +97,9 @@ def _grid(top: float, is_wide: bool) -> Array:
 
 
 def _deepened(grid: Array) -> Array:
-    """With twice as many penalties again, for an error that is still falling at its end."""
-    return np.append(grid, grid[-1] * (grid[1] / grid[0]) ** np.arange(1, 2 * len(grid) + 1))
+    """With eight more decades, for an error that is still falling at its end."""
+    ratio = grid[1] / grid[0]
+    return np.append(grid, grid[-1] * ratio ** np.arange(1, np.log(1e-8) / np.log(ratio)))
 
 
 def _as_sparse(data: Data) -> Matrix | None:
@@ -126,14 +109,6 @@ def _as_sparse(data: Data) -> Matrix | None:
     if sparse.issparse(x):
         return x
     # A few rows settle it for most data.
-    for rows in (x[:: len(x) // 16 + 1], x):
-        if np.count_nonzero(rows) > (_MOSTLY_ZERO if rows is x else 0.5) * rows.size:
-            return None
-    return sparse.csr_array(x)
-
-
-def _too_collinear(penalties: Array) -> Unavailable:
-    return Unavailable(
-        f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
-        "predictors this collinear. Pass larger penalties."
-    )
+    if (x[:: len(x) // 16 + 1] != 0).mean() > 0.5 or (stored := x != 0).mean() > _MOSTLY_ZERO:
+        return None
+    return sparse.csr_array((x[stored].astype(float), np.nonzero(stored)), x.shape)

@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ...data.dataset import Data
-from ...numerics.blocks import TILE, shift_sparse, shifted_tiles, spans
+from ...numerics.blocks import shift_sparse, shifted_tiles
 from ...numerics.checks import require_memory
-from ...numerics.descent import Columns, Descent, Problem, Stalled, Tolerance, advance, pulls
-from ...numerics.homotopy import lasso_path
+from ...numerics.descent import Columns, Descent, Problem
 from ...numerics.linalg import reciprocal, weighted_mean
 from ...numerics.moments import Detail
 from ...numerics.record import Array, Matrix
-from ...numerics.threads import run_tasks
 
 _CONSTANT = 1e-11
 """A variance below this share of the mean square is what rounding leaves of a constant."""
@@ -83,63 +81,3 @@ def on_rows(units: Units, x: Matrix, trains: Array) -> list[Descent]:
         Descent(z, columns, units.problem(y - w @ y, w.astype(z.dtype), *own))
         for w, *own in zip(weights, means, variances, strict=True)
     ]
-
-
-def first_penalty(descent: Descent) -> float:
-    """The least that leaves no predictor."""
-    own = descent.problem
-    scale = reciprocal(own.costs) * (own.variances > 0)
-    return np.abs(pulls([descent], [own.y])[0] * scale).max()
-
-
-def exact_betas(descent: Descent, penalties: Array) -> Array | None:
-    """Penalties × p, to rounding error, on sparse columns. None if they are too collinear."""
-    betas, following = np.zeros((len(penalties), len(descent.beta))), [*penalties[1:], 0.0]
-    following[-1] = penalties[-1]
-
-    def step(g: int) -> None:
-        advance([descent], penalties[g], following[g], Tolerance())
-        betas[g] = descent.beta
-
-    try:
-        run_tasks(step, range(len(penalties)), 1, "penalties")
-    except Stalled:
-        return _by_homotopy(descent, penalties, descent.watched | betas.any(axis=0))
-    return betas
-
-
-def _by_homotopy(descent: Descent, penalties: Array, chosen: Array) -> Array | None:
-    """Follow the path on a dense copy of some columns, with more of them until none is missed."""
-    own, z = descent.problem, descent.z
-    while True:
-        compact, costs = _compact(z[chosen], own, chosen), own.costs[chosen]
-        path = np.zeros((len(penalties), len(costs)))
-        if not lasso_path(compact[:-1] / costs[:, None], compact[-1], penalties, path):
-            return None
-        betas = np.zeros((len(penalties), len(chosen)))
-        betas[:, chosen] = path / costs
-        missed = np.zeros(len(chosen), bool)
-        for penalty, beta in zip(penalties, betas, strict=True):
-            residual = own.y - beta @ z
-            pull = pulls([descent], [residual - own.weights @ residual])[0]
-            missed |= np.abs(pull) > penalty * own.costs
-        missed &= ~chosen & (own.variances > 0)
-        if not missed.any():
-            return betas
-        chosen = chosen | missed
-
-
-def _compact(z: Matrix, own: Problem, chosen: Array) -> Array:
-    """The chosen columns and then y, as rows with their covariances, no longer than they are many."""
-    count, n = z.shape[0] + 1, z.shape[1]
-    require_memory(
-        6.0 * count * min(count, n),
-        f"The LASSO on {count - 1:,} collinear predictors",
-        "Pass larger penalties.",
-    )
-    x, rows = sparse.csr_array(z.T), np.empty((0, count))
-    for span in spans(n, max(count, 16 * TILE // count)):
-        block = np.column_stack([x[span].toarray() - own.means[chosen], own.y[span]])
-        rows = np.vstack([rows, block * np.sqrt(own.weights[span])[:, None]])
-        rows = np.linalg.qr(rows, mode="r") if len(rows) > count else rows
-    return np.ascontiguousarray(rows.T)

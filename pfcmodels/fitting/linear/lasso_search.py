@@ -18,8 +18,8 @@ from .lasso_rows import Units, on_rows
 _GLMNET = 1e-7**0.5
 """glmnet stops when no step changes the fit by more than this share of the spread of y."""
 
-_TOLERANCE = Tolerance(_GLMNET, 0.01)
-"""Each predictor's penalty is also right to 1%, which glmnet's is not at small penalties."""
+_TOLERANCE = Tolerance(_GLMNET, 0.02)
+"""Each predictor's penalty is also right to 2%, which glmnet's is not at small penalties."""
 
 _STRIDE = 4
 """Penalties between two looks at the curve."""
@@ -36,16 +36,18 @@ class Fold(NamedTuple):
     """Of a stack of notes."""
 
 
-def row_fold(cv: CrossValidation, units: Units, descent: Descent, test: Array) -> Fold:
+def _row_fold(cv: CrossValidation, units: Units, descent: Descent, test: Array) -> Fold:
     def losses(residuals: Array) -> Array:
-        return cv.loss(cv.data.targets[test] - units.of_y * residuals[:, :, None].astype(float), test)
+        return cv.loss(
+            cv.data.targets[test] - units.of_y * residuals[:, :, None].astype(float), test
+        )
 
     return Fold(descent, lambda own: own.centred_residual()[test], losses)
 
 
 def row_folds(cv: CrossValidation, units: Units, x: Matrix) -> list[Fold]:
     pairs = zip(on_rows(units, x, cv.folds.train), cv.folds.tests, strict=True)
-    return [row_fold(cv, units, *pair) for pair in pairs]
+    return [_row_fold(cv, units, *pair) for pair in pairs]
 
 
 def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
@@ -97,8 +99,7 @@ class _Search:
         if self.is_over:
             return
         try:
-            penalties = self.grid[start : start + _STRIDE + 1]
-            self.losses.extend(self._descend(self.folds, penalties, _STRIDE, _TOLERANCE).T)
+            self.losses.extend(self._descend(self.folds, self.grid[start:], _STRIDE, _TOLERANCE).T)
         except Stalled:
             self.is_over = True
             self.curve = self.curve if self.curve and _has_turned(self.curve) else None
@@ -106,7 +107,7 @@ class _Search:
         done = len(self.losses)
         self.curve = curve = self.cv.curve("penalty", self.grid[:done], np.transpose(self.losses))
         if done >= self.usual:
-            self.is_over = not _is_falling(curve)
+            self.is_over = not is_falling(curve)
         elif done > self.promised and _has_turned(curve):
             self.promised = self._scout(curve)
             self.is_over = not self.promised
@@ -116,9 +117,8 @@ class _Search:
     ) -> Array:
         """Folds × losses at the first `count` penalties."""
         descents, notes = [fold.descent for fold in folds], []
-        for g, penalty in enumerate(penalties[:count]):
-            following = penalties[min(g + 1, len(penalties) - 1)]
-            advance(descents, penalty, following, tolerance, self._each)
+        for g in range(min(count, len(penalties))):
+            advance(descents, penalties[g:], tolerance, self._each)
             notes.append([fold.note(fold.descent) for fold in folds])
         stacks = map(np.array, zip(*notes, strict=True))
         return np.array([fold.losses(own) for fold, own in zip(folds, stacks, strict=True)])
@@ -153,6 +153,6 @@ def _has_turned(curve: Tuning) -> bool:
     return curve.error[-1] > curve.error[best] + curve.se[best]
 
 
-def _is_falling(curve: Tuning) -> bool:
+def is_falling(curve: Tuning) -> bool:
     """Whether the last two strides have gained a twentieth of a standard error."""
     return curve.error[-1] < curve.error[: -2 * _STRIDE].min() - curve.se[-1] / 20
