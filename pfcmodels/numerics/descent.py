@@ -204,7 +204,7 @@ def _round(
     tolerance: Tolerance,
     passes: int,
 ) -> int:
-    """A pass over the watched columns, then some over the active ones. Counts them; 0 if settled."""
+    """One pass over the watched columns, more over the active. Returns how many; 0 if settled."""
     order = np.flatnonzero(watched)
     _shuffle(order, passes)
     if _sweep(x, own, beta, residual, order, penalty, tolerance):

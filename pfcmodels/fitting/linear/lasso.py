@@ -64,7 +64,7 @@ class Lasso(Penalised):
         folds = compact_folds(cv, units) if is_compact else row_folds(cv, units, data.x)
         whole = whole_training(data, data.targets)
         scale = whole.scale(self.standardize)
-        if not (tuning := search(cv, folds, _deepened(self.grid(whole, scale)), GRID_SIZE)):
+        if not (tuning := search(cv, folds, _deepened(self.grid(whole, scale)))):
             return None
         del folds
         path = self.path(whole, scale, tuning.grid)
@@ -72,7 +72,7 @@ class Lasso(Penalised):
 
     def _solve_sparse(self, cv: CrossValidation, x: Matrix) -> tuple[PathFit, Tuning | None]:
         from .lasso_rows import Units, on_rows
-        from .lasso_search import is_falling, row_folds, search
+        from .lasso_search import ends_lowest, row_folds, search
         from .lasso_sparse import exact_betas, exact_curve, first_penalty
 
         data, penalty, tuning = cv.data, self.penalty, None
@@ -83,9 +83,9 @@ class Lasso(Penalised):
             grid = np.append(grid[grid > penalty], penalty)
         elif penalty is not None:
             tuning = exact_curve(cv, units, x, np.sort(penalty)[::-1].copy())
-        elif not (tuning := search(cv, row_folds(cv, units, x), _deepened(grid), GRID_SIZE)):
-            for size in range(GRID_SIZE, len(deep := _deepened(grid)), GRID_SIZE // 2):
-                if not is_falling(tuning := exact_curve(cv, units, x, deep[:size])):
+        elif not (tuning := search(cv, row_folds(cv, units, x), _deepened(grid))):
+            for deeper in _deepened(grid):
+                if not ends_lowest(tuning := exact_curve(cv, units, x, deeper)):
                     break
         grid, chosen = (tuning.grid, tuning.index) if tuning else (grid, len(grid) - 1)
         return PathFit.of(data, units.slopes(exact_betas(whole, grid)), grid, chosen), tuning
@@ -96,10 +96,11 @@ def _grid(top: float, is_wide: bool) -> Array:
     return (top * (1 + 1e-12) or 1.0) * np.geomspace(1, 1e-2 if is_wide else 1e-4, GRID_SIZE)
 
 
-def _deepened(grid: Array) -> Array:
-    """With eight more decades, for an error that is still falling at its end."""
+def _deepened(grid: Array) -> list[Array]:
+    """The grid, and then with two more decades at a time, up to eight."""
     ratio = grid[1] / grid[0]
-    return np.append(grid, grid[-1] * ratio ** np.arange(1, np.log(1e-8) / np.log(ratio)))
+    count = int(np.ceil(np.log(0.01) / np.log(ratio)))
+    return [np.append(grid, grid[-1] * ratio ** np.arange(1, k * count + 1)) for k in range(5)]
 
 
 def _as_sparse(data: Data) -> Matrix | None:

@@ -1,7 +1,6 @@
 """The search for a large LASSO's penalty: all folds descend together until their error turns up."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -69,16 +68,18 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
     return cv.map_compact(fold, cv.data.targets, whole=False, rows=False)
 
 
-def search(cv: CrossValidation, folds: list[Fold], grid: Array, usual: int) -> Tuning | None:
-    """The curve on as much of the grid as matters. None if descent stalls before it turns up.
+def search(cv: CrossValidation, folds: list[Fold], grids: Sequence[Array]) -> Tuning | None:
+    """The curve on as much of a grid as matters. None if descent stalls before it turns up.
 
-    Beyond the `usual` number of penalties, it goes on only while the error falls.
+    Each of `grids` extends the one before, and is taken up if the error is least at that one's end.
     """
-    state = _Search(cv, folds, grid, usual)
+    state = _Search(cv, folds, grids[0], len(grids[0]))
     with one_blas_thread():
-        run_tasks(state.step, range(0, usual, _STRIDE), 1, "penalties")
-        if not state.is_over:
-            run_tasks(state.step, range(usual, len(grid), _STRIDE), 1, "smaller penalties")
+        for state.grid in grids:
+            starts = range(len(state.losses), len(state.grid), _STRIDE)
+            run_tasks(state.step, starts, 1, "penalties")
+            if state.is_over or not (state.curve and ends_lowest(state.curve)):
+                break
     return state.curve
 
 
@@ -88,6 +89,7 @@ class _Search:
     folds: list[Fold]
     grid: Array
     usual: int
+    """The length of the grid before it grows."""
     losses: list[Array] = field(default_factory=list)
     """Those of the folds, at each penalty so far."""
     curve: Tuning | None = None
@@ -99,29 +101,41 @@ class _Search:
         if self.is_over:
             return
         try:
-            self.losses.extend(self._descend(self.folds, self.grid[start:], _STRIDE, _TOLERANCE).T)
+            self.losses.extend(self._descend(self.grid[start:]))
         except Stalled:
             self.is_over = True
-            self.curve = self.curve if self.curve and _has_turned(self.curve) else None
+            self.curve = self.curve if self.curve and self._is_spent(self.curve) else None
             return
         done = len(self.losses)
         self.curve = curve = self.cv.curve("penalty", self.grid[:done], np.transpose(self.losses))
-        if done >= self.usual:
-            self.is_over = not is_falling(curve)
+        if done >= self.usual and self._is_spent(curve):
+            self.is_over = True
         elif done > self.promised and _has_turned(curve):
             self.promised = self._scout(curve)
             self.is_over = not self.promised
 
-    def _descend(
-        self, folds: Sequence[Fold], penalties: Array, count: int, tolerance: Tolerance
-    ) -> Array:
-        """Folds × losses at the first `count` penalties."""
-        descents, notes = [fold.descent for fold in folds], []
-        for g in range(min(count, len(penalties))):
-            advance(descents, penalties[g:], tolerance, self._each)
-            notes.append([fold.note(fold.descent) for fold in folds])
+    def _is_spent(self, curve: Tuning) -> bool:
+        """Whether four fifths of the predictors that can enter have, and the error has stopped
+        falling: two strides have not gained a twentieth of a standard error.
+        """
+        own = self.folds[0].descent
+        room = min(self.cv.folds.smallest_training, np.count_nonzero(own.problem.variances))
+        before = curve.error[: -2 * _STRIDE].min(initial=np.inf)
+        return (
+            np.count_nonzero(own.beta) >= 0.8 * room
+            and curve.error[-1] > before - curve.se[-1] / 20
+        )
+
+    def _descend(self, penalties: Array) -> Array:
+        """Penalties × folds losses, for one stride."""
+        descents, notes = [fold.descent for fold in self.folds], []
+        for g in range(min(_STRIDE, len(penalties))):
+            advance(descents, penalties[g:], _TOLERANCE, self._each)
+            notes.append([fold.note(fold.descent) for fold in self.folds])
         stacks = map(np.array, zip(*notes, strict=True))
-        return np.array([fold.losses(own) for fold, own in zip(folds, stacks, strict=True)])
+        return np.transpose(
+            [fold.losses(own) for fold, own in zip(self.folds, stacks, strict=True)]
+        )
 
     def _each(self, function: Callable[[Descent], None], descents: Sequence[Descent]) -> Any:
         first = descents[0]
@@ -139,20 +153,25 @@ class _Search:
         fold = self.folds[0]._replace(descent=self.folds[0].descent.fork())
         best = curve.error.argmin()
         goal = self.losses[-1][0] - (curve.error[-1] - curve.error[best]) - curve.se[best]
-        with suppress(Stalled):
-            for g in range(len(self.losses) + _STRIDE - 1, self.usual, _STRIDE):
-                penalties = self.grid[[g, g + _STRIDE]]
-                if self._descend([fold], penalties, 1, Tolerance(_GLMNET, np.inf)).item() < goal:
-                    return g
+        for g in range(len(self.losses) + _STRIDE - 1, len(self.grid), _STRIDE):
+            has_stalled = False
+            try:
+                advance([fold.descent], self.grid[g::_STRIDE], Tolerance(_GLMNET, np.inf))
+            except Stalled:
+                has_stalled = True  # Where it has crawled to still tells.
+            if fold.losses(fold.note(fold.descent)[None]).item() < goal:
+                return g
+            if has_stalled:
+                break
         return 0
+
+
+def ends_lowest(curve: Tuning) -> bool:
+    """Up to a hundredth of a standard error, which the descent's own error could hide."""
+    return curve.error[-1] <= curve.error.min() + np.nan_to_num(curve.se[-1]) / 100
 
 
 def _has_turned(curve: Tuning) -> bool:
     """Whether the error has risen a standard error above its minimum."""
     best = curve.error.argmin()
     return curve.error[-1] > curve.error[best] + curve.se[best]
-
-
-def is_falling(curve: Tuning) -> bool:
-    """Whether the last two strides have gained a twentieth of a standard error."""
-    return curve.error[-1] < curve.error[: -2 * _STRIDE].min() - curve.se[-1] / 20
