@@ -18,7 +18,10 @@ from .record import Array, Matrix
 _PATIENCE = 1000
 """Passes over the active columns at one penalty. Where more are needed, the homotopy is faster."""
 
-_ROUND = 32
+_SWEEPS = 6
+"""Sweeps settle most penalties of a search in so many passes. Conjugate gradients do the rest."""
+
+_ROUND = 200
 """The most passes between two looks at the inactive columns, and at a pending Ctrl-C."""
 
 _ROUNDING = 1e-13
@@ -147,6 +150,59 @@ def _sweep(
 
 
 @in_place
+def _error(
+    x: Columns, own: Problem, j: int, beta: Array, residual: Array, level: float, penalty: float
+) -> float:
+    """gⱼ − λvⱼ·sign(βⱼ), which is 0 at the optimum if βⱼ is not."""
+    pull = _dot(x, j, own.weights, residual) - own.means[j] * level
+    return pull - np.copysign(penalty * own.costs[j], beta[j])
+
+
+@in_place
+def _slide(
+    x: Columns,
+    own: Problem,
+    beta: Array,
+    residual: Array,
+    active: Array,
+    penalty: float,
+    direction: Array,
+    move: Array,
+    slope: float,
+) -> None:
+    """Minimise along `direction`, from which each coefficient drops out as it reaches zero."""
+    weights, move[:] = own.weights, 0.0
+    for i, j in enumerate(active):
+        if direction[i]:
+            _add(x, j, direction[i], move)
+    while slope > 0:
+        level, curvature, leaving = 0.0, 0.0, -1
+        for i, j in enumerate(active):
+            level += direction[i] * own.means[j]
+        for i in range(len(move)):
+            curvature += weights[i] * (move[i] - level) ** 2
+        step = slope / curvature
+        for i, j in enumerate(active):
+            if beta[j] * direction[i] < 0 and abs(beta[j]) <= step * abs(direction[i]):
+                step, leaving = -beta[j] / direction[i], i
+        if not step < np.inf:
+            return
+        for i in range(len(move)):
+            residual[i] -= step * move[i]
+        if leaving >= 0:
+            error = _error(
+                x, own, active[leaving], beta, residual, _mean(weights, residual), penalty
+            )
+            slope -= step * curvature + error * direction[leaving]
+        for i, j in enumerate(active):
+            beta[j] += step * direction[i]
+        if leaving < 0:
+            return
+        _add(x, active[leaving], -direction[leaving], move)
+        beta[active[leaving]] = direction[leaving] = 0.0
+
+
+@in_place
 def _conjugate(
     x: Columns,
     own: Problem,
@@ -154,43 +210,30 @@ def _conjugate(
     residual: Array,
     active: Array,
     penalty: float,
+    tolerance: Tolerance,
+    most: int,
     space: tuple[Array, Array, Array],
 ) -> int:
-    """Conjugate gradients for g = λv·sign(β), until a sign would change. Returns its passes."""
-    _, weights, means, variances, costs = own
-    (error, direction, move), level, before = space, _mean(weights, residual), 1.0
-    for i, j in enumerate(active):
-        pull = _dot(x, j, weights, residual) - means[j] * level
-        error[i] = pull - penalty * costs[j] * np.sign(beta[j])
-    for count in range(_PATIENCE):
-        size, worst = 0.0, 0.0
+    """Conjugate gradients on the active coefficients, with their signs held. Returns its passes."""
+    (errors, direction, move), before = space, np.inf
+    for count in range(most):
+        level, size, overlap, settled = _mean(own.weights, residual), 0.0, 0.0, True
         for i, j in enumerate(active):
-            square = error[i] ** 2 / variances[j]
-            size, worst = size + square, max(worst, square)
-        if worst <= (_ROUNDING / 10) ** 2:
+            error = _error(x, own, j, beta, residual, level, penalty) if beta[j] else 0.0
+            variance = own.variances[j]
+            size, overlap = size + error**2 / variance, overlap + error * errors[i] / variance
+            # With room to spare, so that the sweep that follows finds nothing to do.
+            settled &= 2 * abs(error) <= _slack(variance, penalty * own.costs[j], tolerance)
+            errors[i] = error
+        if settled:
             return count
-        move[:], level, room, leaving = 0.0, 0.0, np.inf, -1
+        # Polak and Ribière's share of the last direction falls to 0 after a change of course.
+        share, slope, before = max((size - overlap) / before, 0.0), 0.0, size
         for i, j in enumerate(active):
-            direction[i] = error[i] / variances[j] + size / before * direction[i]
-            level += direction[i] * means[j]
-            _add(x, j, direction[i], move)
-            if beta[j] * direction[i] < 0 and abs(beta[j]) < room * abs(direction[i]):
-                room, leaving = -beta[j] / direction[i], j
-        curvature = 0.0
-        for i in range(len(move)):
-            curvature += weights[i] * (move[i] - level) ** 2
-        step, before = min(size / curvature, room), size
-        if not step < np.inf:
-            return count
-        for i, j in enumerate(active):
-            beta[j] += step * direction[i]
-            error[i] -= step * (_dot(x, j, weights, move) - means[j] * level)
-        for i in range(len(move)):
-            residual[i] -= step * move[i]
-        if step == room:
-            beta[leaving] = 0.0
-            return count + 1
-    return _PATIENCE
+            direction[i] = errors[i] / own.variances[j] + share * direction[i] if beta[j] else 0.0
+            slope += errors[i] * direction[i]
+        _slide(x, own, beta, residual, active, penalty, direction, move, slope)
+    return most
 
 
 @compiled
@@ -210,16 +253,15 @@ def _round(
     if _sweep(x, own, beta, residual, order, penalty, tolerance):
         return 0
     active = order[beta[order] != 0]
-    if tolerance.of_spread == 0:
-        space = np.empty(len(active)), np.zeros(len(active)), np.empty_like(residual)
-        return 1 + _conjugate(x, own, beta, residual, np.flatnonzero(beta), penalty, space)
-    count = 1
-    while count <= min(2 + passes, _ROUND):
+    if passes >= _SWEEPS:
+        space = np.zeros(len(active)), np.zeros(len(active)), np.empty_like(residual)
+        most, active = min(2 * passes, _ROUND), np.flatnonzero(beta)
+        return 1 + _conjugate(x, own, beta, residual, active, penalty, tolerance, most, space)
+    for count in range(1, 3 + passes):
         _shuffle(active, passes + count)
-        count += 1
         if _sweep(x, own, beta, residual, active, penalty, tolerance):
             break
-    return count
+    return 1 + count
 
 
 @in_place

@@ -154,15 +154,12 @@ class _Search:
         best = curve.error.argmin()
         goal = self.losses[-1][0] - (curve.error[-1] - curve.error[best]) - curve.se[best]
         for g in range(len(self.losses) + _STRIDE - 1, len(self.grid), _STRIDE):
-            has_stalled = False
             try:
                 advance([fold.descent], self.grid[g::_STRIDE], Tolerance(_GLMNET, np.inf))
             except Stalled:
-                has_stalled = True  # Where it has crawled to still tells.
+                return g
             if fold.losses(fold.note(fold.descent)[None]).item() < goal:
                 return g
-            if has_stalled:
-                break
         return 0
 
 
