@@ -56,11 +56,13 @@ class Lasso(Penalised):
         from .lasso_search import compact_folds, row_folds, search
 
         data, (n, p) = cv.data, cv.data.x.shape
-        can_share, fit = data.in_memory and not data.steps, len(cv.folds) * min(n, p) * p <= _HELD
-        if not (can_share or fit):
+        can_share = data.in_memory and not data.steps
+        can_hold = len(cv.folds) * min(n, p) * p <= _HELD
+        if not (can_share or can_hold):
             return None
         # Compact rows cost a Gram matrix, and save all but p/n of each pass.
-        units, is_compact = Units(data, self.standardize), fit and (n >= 3 * p or not can_share)
+        is_compact = can_hold and (n >= 3 * p or not can_share)
+        units = Units(data, self.standardize)
         folds = compact_folds(cv, units) if is_compact else row_folds(cv, units, data.x)
         whole = whole_training(data, data.targets)
         scale = whole.scale(self.standardize)

@@ -20,6 +20,9 @@ _GLMNET = 1e-7**0.5
 _TOLERANCE = Tolerance(_GLMNET, 0.02)
 """Each predictor's penalty is also right to 2%, which glmnet's is not at small penalties."""
 
+_WHEN_FULL = Tolerance(_GLMNET, 0.1)
+"""Once most predictors are in, 2% takes twice as long and, in simulations, chooses no better."""
+
 _STRIDE = 4
 """Penalties between two looks at the curve."""
 
@@ -108,29 +111,30 @@ class _Search:
             return
         done = len(self.losses)
         self.curve = curve = self.cv.curve("penalty", self.grid[:done], np.transpose(self.losses))
-        if done >= self.usual and self._is_spent(curve):
+        is_spent, is_past = self._is_spent(curve), curve.error.argmin() < done - 2 * _STRIDE
+        if is_spent and done >= self.usual:
             self.is_over = True
-        elif done > self.promised and _has_turned(curve):
+        elif done > self.promised and (_has_turned(curve) or (is_spent and is_past)):
             self.promised = self._scout(curve)
             self.is_over = not self.promised
 
-    def _is_spent(self, curve: Tuning) -> bool:
-        """Whether four fifths of the predictors that can enter have, and the error has stopped
-        falling: two strides have not gained a twentieth of a standard error.
-        """
+    def _is_full(self) -> bool:
+        """Whether four fifths of the predictors that can enter have done so."""
         own = self.folds[0].descent
         room = min(self.cv.folds.smallest_training, np.count_nonzero(own.problem.variances))
+        return bool(np.count_nonzero(own.beta) >= 0.8 * room)
+
+    def _is_spent(self, curve: Tuning) -> bool:
+        """Whether it is full, and two strides have not gained a twentieth of a standard error."""
         before = curve.error[: -2 * _STRIDE].min(initial=np.inf)
-        return (
-            np.count_nonzero(own.beta) >= 0.8 * room
-            and curve.error[-1] > before - curve.se[-1] / 20
-        )
+        return self._is_full() and curve.error[-1] > before - curve.se[-1] / 20
 
     def _descend(self, penalties: Array) -> Array:
         """Penalties × folds losses, for one stride."""
         descents, notes = [fold.descent for fold in self.folds], []
+        tolerance = _WHEN_FULL if self._is_full() else _TOLERANCE
         for g in range(min(_STRIDE, len(penalties))):
-            advance(descents, penalties[g:], _TOLERANCE, self._each)
+            advance(descents, penalties[g:], tolerance, self._each)
             notes.append([fold.note(fold.descent) for fold in self.folds])
         stacks = map(np.array, zip(*notes, strict=True))
         return np.transpose(
