@@ -128,7 +128,7 @@ def test_threads_change_nothing_in_the_search(monkeypatch):
 
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(200, 400), (600, 150)])
+@pytest.mark.parametrize("shape", [(200, 400), (600, 150), (90, 30)])
 def test_sparse_predictors_give_the_dense_fit(shape, weighted, standardize):
     y, x = counts(*shape, density=0.2)
     weights = 1.0 + np.arange(len(y)) % 3 if weighted else None

@@ -15,6 +15,9 @@ from .penalised import GRID_SIZE, Penalised
 _FEW = 120
 """With at most so many rows, or predictors, exact paths in every fold are as quick as a search."""
 
+_FEW_IF_SQUARE = 70
+"""There the grid runs down to a fit through every training row, on a path with many more kinks."""
+
 _TINY = 300_000
 """Up to so many cells, nothing is gained from zeros, or from folds that share their rows."""
 
@@ -41,7 +44,8 @@ class Lasso(Penalised):
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p) = cv.data, cv.data.x.shape
-        is_small = min(n, p) <= _FEW and (n > p or n * p <= _TINY)
+        few = _FEW_IF_SQUARE if p <= n < 1.25 * p else _FEW
+        is_small = min(n, p) <= few and (n > p or n * p <= _TINY)
         if not (is_small and n * p <= _TINY) and (x := _as_sparse(data)) is not None:
             with one_blas_thread():
                 return self._solve_sparse(cv, x)

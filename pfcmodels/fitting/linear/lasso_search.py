@@ -61,7 +61,7 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
         weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
         problem = units.problem(own.f[:, 0], weights, np.zeros(len(z)), variances)
         # All folds are held at once, so each lets go of its training rows.
-        held = replace(own, compact=lambda: (z[:0], z[:0]), products=None)
+        held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=bool)
         return Fold(
             Descent(z, Columns.of(z), problem),
             lambda descent: descent.beta.copy(),
@@ -121,7 +121,7 @@ class _Search:
     def _is_full(self) -> bool:
         """Whether four fifths of the predictors that can enter have done so."""
         own = self.folds[0].descent
-        room = min(self.cv.folds.smallest_training, np.count_nonzero(own.problem.variances))
+        room = min(self.cv.folds.smallest_training, int(np.count_nonzero(own.problem.variances)))
         return bool(np.count_nonzero(own.beta) >= 0.8 * room)
 
     def _is_spent(self, curve: Tuning) -> bool:

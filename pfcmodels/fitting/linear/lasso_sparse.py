@@ -7,7 +7,7 @@ from ...numerics.blocks import TILE, spans
 from ...numerics.checks import require_memory
 from ...numerics.descent import Descent, Problem, Stalled, Tolerance, advance, pulls
 from ...numerics.homotopy import exact_path
-from ...numerics.linalg import reciprocal
+from ...numerics.linalg import reciprocal, triangular_root
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import map_threads, run_tasks
 from ...selection.curves import Tuning
@@ -75,5 +75,5 @@ def _compact(z: Matrix, own: Problem, chosen: Array) -> Array:
     for span in spans(n, max(count, 16 * TILE // count)):
         block = np.column_stack([x[span].toarray() - own.means[chosen], own.y[span]])
         rows = np.vstack([rows, block * np.sqrt(own.weights[span])[:, None]])
-        rows = np.linalg.qr(rows, mode="r") if len(rows) > count else rows
+        rows = triangular_root(rows) if len(rows) > count else rows
     return np.ascontiguousarray(rows.T)
