@@ -26,6 +26,8 @@ _ENOUGH = 0.3
 """A step that gains less log-likelihood than this ends the search."""
 _LONGEST = 2.5
 """No log weight moves further in one step: the quadratic model holds no further."""
+_MOST_COLUMNS = 24
+"""Each column of F costs time and memory, and so many settle the weights that they all share."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def learn_kernel(
     error by 1 + h, with h = g′H⁻¹g/v. Here H is the curvature, and g and v are the gradient in η
     and the variance of the row's leave-one-out prediction: g ≈ (K⁻¹JB)ᵢ/K⁻¹ᵢᵢ and v = 1/K⁻¹ᵢᵢ.
     """
-    inputs = coordinates(x)
+    inputs, f = coordinates(x), _narrowed(f)
     centre, spread = _prior(coordinates, inputs)
 
     def at(eta: Array) -> _Point:
@@ -140,6 +142,14 @@ def learn_kernel(
     pulls = np.vstack([point.inverse @ own for own in moves]).T
     squares = (pulls * _newton(design, pulls)).sum(axis=0).reshape(f.shape[1], -1)
     return point.kernel, squares.mean(axis=0) / point.inverse.diagonal()
+
+
+def _narrowed(f: Array) -> Array:
+    """Orthonormal mixtures of the columns, at random, but the same however those were rotated."""
+    if f.shape[1] <= _MOST_COLUMNS:
+        return f
+    probes = np.random.default_rng(0).normal(size=(len(f), _MOST_COLUMNS))
+    return f @ np.linalg.qr(f.T @ probes)[0]
 
 
 def _newton(design: Array, vectors: Array) -> Array:

@@ -44,13 +44,7 @@ class Part(Record):
     def gradients(self, x: Array, axis: Array) -> Array:
         """Of self(x)·axis at each row, by the chain rule."""
         stages = [features(self.steps[:k], x) for k in range(len(self.steps) + 1)]
-        scores = self.scorer.scores(stages[-1])
-        # A link has few arguments, so central differences cost little.
-        widths = 1e-3 * np.ptp(scores, axis=0)
-        rises = [
-            self._from_scores(scores + h) - self._from_scores(scores - h) for h in np.diag(widths)
-        ]
-        mixtures = (np.array(rises) @ axis).T * reciprocal(2 * widths)
+        mixtures = self._slopes_in_scores(stages[-1], axis)
         if isinstance(self.scorer, Surface):
             gradients = self.scorer.gradients(stages[-1], mixtures)
         else:
@@ -58,6 +52,17 @@ class Part(Record):
         for step, before in zip(self.steps[::-1], stages[-2::-1], strict=True):
             gradients = step.chain(before, gradients)
         return gradients
+
+    def _slopes_in_scores(self, x: Array, axis: Array) -> Array:
+        if self.link is None:
+            return np.tile(self.to_basis.slopes @ axis, (len(x), 1))
+        scores = self.scorer.scores(x)
+        # A link has few arguments, so central differences cost little.
+        widths = 1e-3 * np.ptp(scores, axis=0)
+        rises = [
+            self._from_scores(scores + h) - self._from_scores(scores - h) for h in np.diag(widths)
+        ]
+        return (np.array(rises) @ axis).T * reciprocal(2 * widths)
 
     def _from_scores(self, scores: Array) -> Array:
         return self.to_basis(scores if self.link is None else self.link(scores))

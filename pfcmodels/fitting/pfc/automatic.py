@@ -45,6 +45,8 @@ _COMPLEXITY = 2.0
 """Added to n·log(error) for a non-linear basis, and for each direction after the first."""
 _RACED_ROWS = 150
 """From so many rows, a basis and dimension are first judged by their best target alone."""
+_MOST_DOUBLES = 200_000
+"""A candidate with more held-out probabilities keeps them in single precision."""
 
 
 @dataclass(frozen=True)
@@ -216,7 +218,9 @@ def _election(
     @cache
     def predicted(k: int) -> Array:
         search, candidate, method, _ = entries[k]
-        return candidate.predictions(method, search.prior, search.cv.responses)
+        values = candidate.predictions(method, search.prior, search.cv.responses)
+        is_large = values.size > _MOST_DOUBLES and cv.data.response.is_discrete
+        return values.astype(np.float32) if is_large else values
 
     def among(positions: Sequence[int]) -> tuple[list[_Entry], Tuning, Array, int]:
         standing, predictions = [entries[k] for k in positions], list(map(predicted, positions))

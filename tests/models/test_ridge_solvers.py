@@ -1,0 +1,197 @@
+"""Every route to a ridge or shrunk fit gives the same answer, within its memory."""
+
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.model_selection import KFold
+
+import pfcmodels as pm
+from pfcmodels.fitting.linear.ridge import Ridge
+from pfcmodels.fitting.pfc import shrunk, shrunk_path
+from pfcmodels.numerics import lanczos, spectrum
+from pfcmodels.numerics.spectrum import Grade, Iterative, LeastSquares, Spectrum, through
+from pfcmodels.selection.folds import Plan
+from tests.helpers import arrays, close, direct_llf
+
+SHAPES = [(30, 12), (12, 30), (90, 60), (60, 90), (170, 160), (160, 400)]
+PENALTIES = np.array([300.0, 10.0, 0.5])
+SHRUNK = partial(pm.PFCModel, structure="shrunk")
+
+
+def regression(n, p):
+    rng = np.random.default_rng([n, p])
+    z, f = rng.normal(size=(n, p)) + rng.normal(size=(n, 1)) / 3, rng.normal(size=(n, 2))
+    slopes = [np.linalg.solve(z.T @ z + own * np.eye(p), z.T @ f) for own in PENALTIES]
+    return z, f, np.stack(slopes, axis=1)
+
+
+def scattered(n, p, density=0.15):
+    """Correlated sparse columns; one is empty, one nearly so, and one full and far from zero."""
+    rng = np.random.default_rng([n, p])
+    x = (rng.normal(size=(n, p)) + 1) * (rng.random((n, 5)) < density).repeat(p // 5, axis=1)
+    x[:, 0], x[:, 1], x[:, 2] = 0, np.arange(n) == 3, 1e6 + rng.normal(size=n)
+    return x[:, 3:] @ rng.normal(size=p - 3) + rng.normal(size=n), x
+
+
+@pytest.mark.parametrize(("grade", "tolerance"), [(Grade.EXACT, 1e-10), (Grade.ROUGH, 3e-3)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_spectrum_matches_direct_solutions(shape, grade, tolerance):
+    z, f, slopes = regression(*shape)
+    found, every = Spectrum(LeastSquares(lambda: (z, f)), 0.5, grade), slice(None)
+    close(found.slopes(PENALTIES), slopes, tolerance)
+    close(found.explained(PENALTIES, every), f.T @ z @ slopes.swapaxes(0, 1), tolerance)
+    for rows in (z[:4] + 1, z + 1):
+        close(through(*found.factors(rows, PENALTIES, every)), through(rows, slopes), tolerance)
+    gram, n = z.T @ z, len(z)
+    close(
+        found.freedom(10.0),
+        np.linalg.solve(gram + 10 * np.eye(len(gram)), gram).diagonal(),
+        tolerance,
+    )
+    kernels = [np.eye(n) + z @ z.T / own for own in PENALTIES]
+    deviances = [
+        (n - 1) * np.log(np.vdot(f, np.linalg.solve(own, f))) + np.linalg.slogdet(own)[1]
+        for own in kernels
+    ]
+    close(found.deviances(PENALTIES, every, np.vdot(f, f), n), deviances, tolerance)
+
+
+@pytest.mark.parametrize("kept", [0, 10**7])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_lanczos_matches_direct_solutions(shape, kept, monkeypatch):
+    monkeypatch.setattr(lanczos, "_MOST_KEPT", kept)
+    z, f, slopes = regression(*shape)
+    found = Iterative(LeastSquares(lambda: (z, f)), PENALTIES, 1000)
+    close(found.slopes(PENALTIES), slopes, 1e-7)
+    close(found.explained(PENALTIES, slice(None)), f.T @ z @ slopes.swapaxes(0, 1), 1e-7)
+
+
+def test_lanczos_that_runs_out_of_steps_gives_way_to_a_decomposition(monkeypatch):
+    monkeypatch.setattr(spectrum, "_ITERATIVE", 10)
+    z, f, slopes = regression(170, 160)
+    problem = LeastSquares(lambda: (z, f))
+    assert Iterative(problem, PENALTIES, 40).floor > PENALTIES.min()
+    close(spectrum.solver(problem, PENALTIES).slopes(PENALTIES), slopes)
+
+
+def test_a_search_with_little_noise_keeps_double_precision():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(160, 160)))[0]
+    scores = rng.normal(size=(500, 160))
+    x, y = scores * np.geomspace(1, 1e-5, 160) @ axes, scores[:, 100]
+    res = pm.PFCModel(y[:400], x[:400], features="linear", robust=False).fit_auto()
+    assert np.mean(np.square(res.predict(x[400:]) - y[400:])) < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(80, 6), (40, 70)])
+def test_ridge_fits_several_targets_with_one_penalty(shape):
+    y, x = arrays(*shape)
+    targets, grid, splits = np.c_[y, y**2 / 9], np.geomspace(10, 0.01, 6), list(KFold(4).split(x))
+    model = pm.RidgeModel(y, x)
+    data = replace(model.data)
+    vars(data)["targets"] = targets
+    fitted = Ridge(grid).fit(data, model.plan(splits, "min", 0, None))
+    alone = [pm.RidgeModel(own, x, grid).fit(cv=splits) for own in targets.T]
+    close(fitted.fit.tuning.error, sum(own.cv_curve["error"] for own in alone))
+    paths = np.stack([own.path for own in alone], axis=2)
+    close(fitted.predictor().coefficients(), paths[fitted.fit.tuning.index])
+    close(
+        Ridge(0.3).fit(data, Plan()).predictor()(x)[:, 1],
+        pm.RidgeModel(targets[:, 1], x, 0.3).fit().predict(),
+    )
+
+
+@pytest.mark.parametrize("route", ["gram", "iterative"])
+@pytest.mark.parametrize("shape", [(200, 60), (60, 200)])
+@pytest.mark.parametrize("model", [pm.RidgeModel, SHRUNK, partial(SHRUNK, basis=pm.basis.poly(2))])
+def test_sparse_input_gives_the_dense_fit(model, shape, route, monkeypatch):
+    y, x = scattered(*shape)
+    weights = np.arange(len(y)) % 3 + 1
+    expected = model(y, x, weights=weights).fit(cv=4)
+    if route == "iterative":
+        monkeypatch.setattr(spectrum, "LARGEST_GRAM", 0)
+    res = model(y, sparse.csr_array(x), weights=weights).fit(cv=4)
+    close(res.cv_curve, expected.cv_curve, 1e-6)
+    close(res.predict(x), expected.predict(x), 1e-6)
+    if model is not pm.RidgeModel:
+        res = pickle.loads(pickle.dumps(res))
+        for name in ("delta", "variances", "llf", "eigenvalues", "directions"):
+            close(getattr(res, name), getattr(expected, name), 1e-7)
+
+
+def test_a_sparse_fit_without_its_data_keeps_no_rows():
+    y, x = scattered(60, 200)
+    res = SHRUNK(y, sparse.csr_array(x)).fit(cv=4)
+    variances = res.variances
+    res.remove_data()
+    close(res.variances, variances)
+    with pytest.raises(ValueError, match="only the diagonal"):
+        _ = res.delta
+
+
+@pytest.mark.parametrize("shape", [(130, 50), (50, 130)])
+def test_the_shrunk_likelihood_beyond_the_smallest_sizes(shape):
+    y, x = arrays(*shape)
+    res = SHRUNK(y, x, pm.basis.poly(2), 1).fit(shrinkage=0.2)
+    close(res.llf, direct_llf(x, res))
+
+
+@pytest.mark.parametrize("shape", [(4000, 2500), (1500, 8000)])
+@pytest.mark.parametrize("model", [pm.RidgeModel, pm.PFCModel])
+def test_large_sparse_input_stays_sparse(model, shape, monkeypatch):
+    for module in (spectrum, shrunk):
+        monkeypatch.setattr(module, "LARGEST_GRAM", 1000)
+    (n, p), rng = shape, np.random.default_rng(0)
+    topics = sparse.random(n, 100, density=0.02, format="csr", random_state=0)
+    x = sparse.csr_array(sparse.kron(topics, np.ones((1, p // 100)), format="csr"))
+    x.data += rng.normal(scale=0.3, size=x.nnz)
+    y = topics @ rng.normal(size=100) + 0.1 * rng.normal(size=n)
+    tracemalloc.start()
+    res = model(y, x).fit(cv=3, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * 8 * n * p
+    assert getattr(res, "structure", "shrunk") == "shrunk"
+    assert res.cv_curve["error"].min() < 0.1 * y.var()
+
+
+def test_a_level_seen_only_in_held_out_rows_is_left_out_of_that_fold():
+    rng = np.random.default_rng(0)
+    x = pd.get_dummies(rng.integers(70, size=200), dtype=float).to_numpy()
+    y, splits = x @ rng.normal(size=x.shape[1]) + rng.normal(size=200), list(KFold(5).split(x))
+    assert (x.sum(axis=0) == 1).any()
+    errors = [pm.RidgeModel(y[a], x[a], 0.1).fit().predict(x[b]) - y[b] for a, b in splits]
+    curve = pm.RidgeModel(y, x, [0.1, 1.0]).fit(cv=splits).cv_curve
+    close(curve.loc[0.1, "error"], np.mean(np.square(errors)))
+
+
+def test_paths_that_are_made_as_needed_give_the_same_search(monkeypatch):
+    y, x = arrays(150, 5)
+    model = pm.PFCModel(pd.qcut(y, 7), x, features="linear")
+    expected = model.fit_auto().selection["error"]
+    monkeypatch.setattr(shrunk_path, "_MOST_HELD", 3000)
+    close(model.fit_auto().selection["error"], expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce this limit.")
+def test_many_classes_fit_under_a_memory_cap():
+    code = """
+import resource, numpy as np, pandas as pd, psutil, pfcmodels as pm
+rng = np.random.default_rng(0)
+y = np.arange(1200) % 120
+x = rng.normal(size=(120, 10))[y] + rng.normal(size=(1200, 10)) / 3
+pm.PFCModel(pd.Categorical(y % 2), x, features="linear").fit_auto(n_jobs=1)
+cap = psutil.Process().memory_info().vms + 250 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+res = pm.PFCModel(pd.Categorical(y), x, features="linear").fit_auto(cv=3, n_jobs=1)
+assert np.mean(res.predict(x) == y) > 0.9
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
