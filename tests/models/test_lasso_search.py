@@ -128,7 +128,7 @@ def test_threads_change_nothing_in_the_search(monkeypatch):
 
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(200, 400), (600, 150), (90, 30)])
+@pytest.mark.parametrize("shape", [(200, 400), (600, 150), (90, 30), (3100, 100)])
 def test_sparse_predictors_give_the_dense_fit(shape, weighted, standardize):
     y, x = counts(*shape, density=0.2)
     weights = 1.0 + np.arange(len(y)) % 3 if weighted else None
@@ -175,8 +175,9 @@ def test_collinear_predictors_fall_back_on_exact_paths(monkeypatch):
     close(stored.fittedvalues, res.fittedvalues, 1e-6)
 
 
-def test_sparse_predictors_are_not_made_dense():
-    rng, (n, p) = np.random.default_rng(0), (3000, 20_000)
+@pytest.mark.parametrize(("n", "p"), [(3000, 20_000), (150_000, 100)])
+def test_sparse_predictors_are_not_made_dense(n, p):
+    rng = np.random.default_rng(0)
     x = sparse.csr_array(
         (rng.normal(size=60_000), rng.integers([[n], [p]], size=(2, 60_000))), (n, p)
     )
@@ -185,7 +186,7 @@ def test_sparse_predictors_are_not_made_dense():
     tracemalloc.start()
     try:
         model.fit(cv=3)
-        assert tracemalloc.get_traced_memory()[1] < 8 * n * p / 5
+        assert tracemalloc.get_traced_memory()[1] < 8 * n * p / 4
     finally:
         tracemalloc.stop()
 

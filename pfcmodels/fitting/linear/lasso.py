@@ -1,9 +1,14 @@
 """Least squares with the penalty λ‖b‖₁, and the choice of a solver for it."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from ...data.dataset import Data
+from ...numerics.blocks import Partitioned
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import cores_for_folds, one_blas_thread
 from ...selection.curves import Tuning
@@ -45,14 +50,17 @@ class Lasso(Penalised):
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p) = cv.data, cv.data.x.shape
         few = _FEW_IF_SQUARE if p <= n < 1.25 * p else _FEW
-        is_small = min(n, p) <= few and (n > p or n * p <= _TINY)
-        if not (is_small and n * p <= _TINY) and (x := _as_sparse(data)) is not None:
+        if min(n, p) <= few and (n > p or n * p <= _TINY):
+            if sparse.issparse(data.x) and n * p > _TINY:
+                cv = cv.of(replace(data, x=_OnePart(data.x)))
+        elif (x := _as_sparse(data)) is not None:
             with one_blas_thread():
                 return self._solve_sparse(cv, x)
-        if self.penalty is None and not is_small:
+        elif self.penalty is None:
             with cores_for_folds(data.size):
                 if found := self._search_dense(cv):
                     return found
+        # Exact paths in every fold: for small data, given penalties, and a search that stalled.
         return super().solve(cv)
 
     def _search_dense(self, cv: CrossValidation) -> tuple[PathFit, Tuning] | None:
@@ -95,6 +103,16 @@ class Lasso(Penalised):
                     break
         grid, chosen = (tuning.grid, tuning.index) if tuning else (grid, len(grid) - 1)
         return PathFit.of(data, units.slopes(exact_betas(whole, grid)), grid, chosen), tuning
+
+
+class _OnePart(Partitioned):
+    """Tall sparse rows, to be fitted as partitions are: from moments that are summed in blocks."""
+
+    def __init__(self, x: Matrix) -> None:
+        self.x, self.shape = x, x.shape
+
+    def map(self, function: Callable[..., Any], *per_row: Array | None) -> list[Any]:
+        return [function(self.x, *per_row)]
 
 
 def _grid(top: float, is_wide: bool) -> Array:
