@@ -17,7 +17,7 @@ from .record import Array
 from .threads import run_tasks
 
 _BRIEF = 1e9
-"""A path of fewer operations takes under a second. Longer ones can be stopped at each penalty."""
+"""Up to this min(n, p)·np, a path takes seconds at most. Others can be stopped at each penalty."""
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

@@ -209,3 +209,17 @@ def test_dask_gives_the_fit_in_memory(p):
     theirs = pm.LassoModel(y, x).fit()
     close(ours.params, theirs.params, 1e-7)
     close(ours.cv_curve, theirs.cv_curve, 1e-3)
+
+
+def test_no_penalty_on_sparse_predictors_is_least_squares():
+    y, x = counts(600, 150)
+    res = pm.LassoModel(y, sparse.csr_array(x), 0).fit()
+    close(res.fittedvalues, pm.OLSModel(y, x[:, :-1]).fit().fittedvalues)
+
+
+def test_the_search_takes_single_rows_as_folds_and_its_fit_can_be_saved(tmp_path):
+    y, x = factors(80, 75)
+    res = pm.LassoModel(y, x).fit(cv=80)
+    assert_near_the_exact_curve(res, pm.LassoModel(y, x, res.cv_curve.index).fit(cv=80))
+    res.save(tmp_path / "fit.pfc")
+    assert pm.load(tmp_path / "fit.pfc").path.equals(res.path)

@@ -72,7 +72,7 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
 
 
 def search(cv: CrossValidation, folds: list[Fold], grids: Sequence[Array]) -> Tuning | None:
-    """The curve on as much of a grid as matters. None if descent stalls before it turns up.
+    """The curve on as much of a grid as matters. None if descent stalls while it could fall.
 
     Each of `grids` extends the one before, and is taken up if the error is least at that one's end.
     """
