@@ -84,10 +84,12 @@ class PLSDA(Latent):
         priors = weighted_mean(cv.data.response.targets(cv.data.y), cv.data.weights)
         # As in Platt scaling, so that a fit with no held-out mistakes is still not certain.
         doubt = 1 / (rows.effective_n + 2)
-        softened = ((1 - doubt) * targets + doubt * priors) * shares[:, None]
+        softened = ((1 - doubt) * targets + doubt * priors).T.copy() * shares
         log_priors, sharpnesses, errors = np.log(priors.clip(1e-300)), [], []
         for own in cv.gather(pieces):
-            fits = [np.vdot(softened, log_softmax(log_priors + t * own, 1)) for t in _SHARPNESSES]
+            by_class = own.T.copy()  # Sums over a short last axis are slow.
+            logits = (log_priors[:, None] + t * by_class for t in _SHARPNESSES)
+            fits = [np.vdot(softened, log_softmax(each, 0)) for each in logits]
             sharpnesses.append(_SHARPNESSES[np.argmax(fits)])
             errors.append(softmax(log_priors + sharpnesses[-1] * own))
         if cv.data.covariates is not None:
