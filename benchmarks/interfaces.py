@@ -19,7 +19,7 @@ from pfcmodels.numerics.checks import Unavailable
 from .tables import seconds
 
 SHAPES = [(150, 30), (120, 3000), (120, 30_000), (30_000, 40), (300_000, 40)]
-OPTION_SHAPES = [(170, 450), (170, 4500), (6000, 25), (60_000, 25)]
+OPTION_SHAPES = [(130, 280), (130, 2800), (6000, 25), (60_000, 25)]
 PAPER = "isotropic"
 
 
@@ -74,7 +74,7 @@ def features(frame, folder):
         "threshold CV": model.fit_regularized,
         "Bayes fit": lambda: model.fit_regularized("bayes"),
         "shrunk CV": lambda: pm.PFCModel(y, x, structure="shrunk").fit(),
-        "`fit_auto()`": lambda: pm.PFCModel(y, x).fit_auto(),
+        "`fit_auto()`, linear": lambda: pm.PFCModel(y, x, features="linear").fit_auto(),
         "default fit": lambda: pm.PFCModel(y, x).fit(),
         "ridge CV": lambda: pm.RidgeModel(y, x).fit(),
         "LASSO CV": lambda: pm.LassoModel(y, x).fit(),
@@ -160,6 +160,8 @@ def milliseconds(call):
 
 
 def timed(work, shapes):
+    for call in work(messy_frame(60, 5)).values():
+        call()  # Imports and compiled kernels are not what is timed.
     columns = {
         "{:,} × {:,}".format(*shape): {
             name: milliseconds(call) for name, call in work(messy_frame(*shape)).items()

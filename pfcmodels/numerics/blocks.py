@@ -1,7 +1,7 @@
 """Passes over the predictors that never copy or densify all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,14 @@ def take_rows(x: Matrix, rows: Array) -> Matrix:
     if isinstance(x, np.ndarray) and x.flags.f_contiguous:
         return x.T.take(rows, axis=-1).T
     return x[rows]
+
+
+def take_sets(x: Matrix, sets: Sequence[Array]) -> Iterator[Matrix]:
+    """x[rows] for each set. Down columns, taking a few rows costs as much as taking all."""
+    ends = np.cumsum([len(rows) for rows in sets])
+    if isinstance(x, np.ndarray) and x.flags.f_contiguous and ends[-1] <= len(x):
+        return iter(np.split(take_rows(x, np.concatenate(sets)), ends[:-1]))
+    return (take_rows(x, rows) for rows in sets)
 
 
 def dense(x: Matrix) -> Array:

@@ -25,7 +25,8 @@ def fused_sums(x: Array, w: Array, f: Array, shift: Array) -> Array:
     lines = lines.view()
     lines.flags.writeable = False
     pieces = list(spans(max(n, p), -(-max(n, p) // _PIECES)))
-    sums = np.zeros((len(pieces) if n > p else 1, 3, p))
+    # Written now: pages that several threads touch first are slow to map.
+    sums = np.full((len(pieces) if n > p else 1, 3, p), 0.0)
 
     def add(k: int) -> None:
         own = pieces[k].start, pieces[k].stop
