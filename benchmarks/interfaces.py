@@ -156,7 +156,7 @@ def milliseconds(call):
     except Unavailable:
         return np.nan
     first = time.perf_counter() - start
-    return 1e3 * (first if first > 0.25 else seconds(call, 0.05))
+    return 1e3 * (first if first > 0.1 else seconds(call, 0.05))
 
 
 def timed(work, shapes):
