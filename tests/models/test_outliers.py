@@ -48,7 +48,7 @@ def test_the_pilot_equals_ridge_refitted_without_each_unit(p):
         own = z[trusted[(units[trusted] != units[row]) | (row >= 25)]]
         gap, own = z[row] - own.mean(axis=0), own - own.mean(axis=0)
         expected.append(gap @ np.linalg.solve(own.T @ own + 2.5 * np.eye(p), gap) + 1 / len(own))
-    assert_allclose(Pilot(z, trusted, units).leverages(0.1), expected)
+    assert_allclose(Pilot(z, trusted, units).leverages(0.1, np.arange(30)), expected)
 
 
 @pytest.mark.parametrize(
@@ -254,3 +254,26 @@ def test_missing_cells_are_filled_for_the_search(p):
     assert found(fit) == BAD
     assert_allclose(fit.fittedvalues, plain.predict(x), rtol=1e-6)
     assert fit.bootstrap(3).nfailed == 0
+
+
+def test_fit_auto_finds_slipped_decimals_in_a_skewed_response():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 4))
+    y = np.exp(0.6 * x[:, 0] + 0.45 * rng.normal(size=200))
+    assert not pm.PFCModel(y, x, features="linear").fit_auto(cv=3).robust
+    y[rows := np.argsort(x[:, 0])[[150, 170, 190]]] *= 10
+    assert set(rows) >= set(found(pm.PFCModel(y, x, features="linear").fit_auto(cv=3))) != set()
+
+
+def test_wrong_labels_are_found_beside_a_class_that_lies_between_two_others():
+    y = np.repeat(["a", "b", "c"], 40)
+    x = np.random.default_rng(0).normal(size=(120, 4)) + np.repeat([0, 5, 10], 40)[:, None]
+    y[[3, 45, 50, 90]] = ["b", "a", "c", "b"]
+    assert found(pm.PFCModel(y, x, features="linear").fit_auto(cv=3)) == [3, 45, 50, 90]
+
+
+def test_errors_are_found_among_more_rows_than_the_pilot_sees():
+    x, y = clean(3000, 8)
+    y[::200] += 15
+    x[7::200, 1] -= 25
+    assert found(pm.PFCModel(y, x, robust=True).fit()) == sorted(np.r_[:3000:200, 7:3000:200])

@@ -8,10 +8,8 @@ from ...numerics.blocks import dense
 from ...numerics.checks import require_memory
 from ...numerics.record import Array
 from ..outliers import Outliers
-from .scores import class_misfits, distances, number_misfits, standardised
+from .scores import CUTOFF, class_misfits, distances, number_misfits, standardised
 
-_CUTOFF = 4.0
-"""Normal errors pass it once in 16,000 rows. So far out, trimming barely moves a standard error."""
 _FLAT_DISTANCE = 2.0
 """A dead reading is told from a row of true zeros by being at least this far out."""
 _FEWEST_FLAT = 5
@@ -38,9 +36,9 @@ def find_outliers(data: Data) -> Outliers:
     far, misfit = _scores(x[first], y, units, raw.response.is_discrete)
     if codes is not None:
         far, misfit = far[codes], misfit[codes]
-    scores = np.where(far > _CUTOFF, far, misfit)
-    rows = np.flatnonzero(_spared(scores > _CUTOFF, raw))
-    return Outliers(rows, far[rows] > _CUTOFF, scores[rows])
+    scores = np.where(far > CUTOFF, far, misfit)
+    rows = np.flatnonzero(_spared(scores > CUTOFF, raw))
+    return Outliers(rows, far[rows] > CUTOFF, scores[rows])
 
 
 def harmful(found: Outliers, data: Data) -> Outliers | None:
@@ -63,13 +61,13 @@ def _scores(x: Array, y: Array, units: Array, is_discrete: bool) -> tuple[Array,
     # A few large groups cannot stand in for each other, and no row of one has a twin to hide it.
     if len(np.unique(units)) < _FEWEST_ROWS:
         units = np.arange(len(y))
-    far = distances(z[:, is_measured], y, units, is_discrete)
+    far = distances(z if is_measured.all() else z[:, is_measured], y, units, is_discrete)
     if is_measured.sum() >= _FEWEST_FLAT:
         # Spectra vary most in their level, so that a row of zeros is not far out by itself.
-        is_dead = (np.ptp(x, axis=1) == 0) & (far > _FLAT_DISTANCE)
-        far[is_dead] *= _CUTOFF
+        distant = np.flatnonzero(far > _FLAT_DISTANCE)
+        far[distant[np.ptp(x[distant], axis=1) == 0]] *= CUTOFF
     misfits = class_misfits if is_discrete else number_misfits
-    return far, misfits(z, y, units, far <= _CUTOFF)
+    return far, misfits(z, y, units, far <= CUTOFF)
 
 
 def _spared(is_out: Array, data: Data) -> Array:

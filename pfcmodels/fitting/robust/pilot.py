@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ...numerics.blocks import TILE, spans
-from ...numerics.linalg import descending_eigh
+from ...numerics.linalg import column_squares, descending_eigh
 from ...numerics.record import Array
 
 _PENALTIES = np.geomspace(1e3, 1e-6, 10)
 """For columns of variance 1: from nearly no fit, to the little that precise spectra need."""
+_USUAL = 0.95
+"""A residual below this quantile of the trusted rows' is no error, whatever the row's leverage."""
 
 
 class Pilot:
@@ -21,51 +23,58 @@ class Pilot:
     """
 
     def __init__(self, z: Array, trusted: Array, units: Array) -> None:
-        self.trusted, self.units, self.m = trusted, units[trusted], len(trusted)
+        self.z, self.trusted, self.units, self.m = z, trusted, units[trusted], len(trusted)
         own = z[trusted]
-        mean = own.mean(axis=0)
-        own -= mean
+        self.mean = own.mean(axis=0)
+        own -= self.mean
         is_wide = own.shape[1] > self.m
         values, vectors = descending_eigh(own @ own.T if is_wide else own.T @ own)
         kept = values > 1e-12 * values[0]  # Below this is the Gram matrix's rounding error.
         self.values, vectors = values[kept], vectors[:, kept]
         lengths = np.sqrt(self.values)
         self.u = vectors if is_wide else own @ vectors / lengths
-        self.others = np.delete(np.arange(len(z)), trusted)
-        self.scores = np.empty((len(self.others), len(lengths)))
-        self.beyond = np.empty(len(self.others))
-        for rows in spans(len(self.others), 16 * TILE // z.shape[1]):
-            block = z[self.others[rows]] - mean
-            scores = block @ own.T @ vectors / lengths if is_wide else block @ vectors
-            self.scores[rows] = scores
-            self.beyond[rows] = (np.square(block).sum(1) - np.square(scores).sum(1)).clip(0)
+        self.v = own.T @ (vectors / lengths) if is_wide else vectors
 
-    def leverages(self, penalty: float) -> Array:
-        """z′(Z′Z + mλI)⁻¹z + 1/m for each row, with its own unit left out of Z."""
-        inside = np.empty(self.m)
-        for rows, inverse in self._inverses(penalty):
-            inside[rows] = np.diagonal(inverse, axis1=1, axis2=2) - 1
-        ridge = self.m * penalty
-        outside = self.scores**2 @ (1 / (self.values + ridge)) + self.beyond / ridge + 1 / self.m
-        return self._joined(inside, outside)
+    def leverages(self, penalty: float, rows: Array) -> Array:
+        """z′(Z′Z + mλI)⁻¹z + 1/m for these rows, each with its own unit left out of Z."""
+        whole, ridge = np.empty(len(self.z)), self.m * penalty
+        for own, inverse in self._inverses(penalty):
+            whole[self.trusted[own]] = np.diagonal(inverse, axis1=1, axis2=2) - 1
+        others = np.setdiff1d(rows, self.trusted)
+        for span in spans(len(others), 16 * TILE // self.z.shape[1]):
+            block = self.z[others[span]] - self.mean
+            squares = np.square(block @ self.v)
+            beyond = (column_squares(block.T) - squares.sum(axis=1)).clip(0)
+            whole[others[span]] = (
+                squares @ (1 / (self.values + ridge)) + beyond / ridge + 1 / self.m
+            )
+        return whole[rows]
 
     def residuals(self, targets: Array) -> tuple[Array, Array]:
         """Each row's held-out residuals at the best penalty, and how much more they may vary.
 
-        That is their standard deviation over the median row's, and at least 1.
+        That is their standard deviation over the median trusted row's, and at least 1. It is
+        costly, so it stays 1 for any other row whose residuals are small.
         """
-        targets = targets - targets[self.trusted].mean(axis=0)
-        own = targets[self.trusted]
-        along, held_out = self.u.T @ own, np.empty((len(_PENALTIES), *own.shape))
-        for penalty, errors in zip(_PENALTIES, held_out, strict=True):
-            plain = own - self.u @ (self._shares(penalty)[:, None] * along)
+        errors = targets - targets[self.trusted].mean(axis=0)
+        own = errors[self.trusted]
+        along = self.u.T @ own
+
+        def held_out(penalty: float) -> Array:
+            values = own - self.u @ (self._shares(penalty)[:, None] * along)
             for rows, inverse in self._inverses(penalty):
-                errors[rows] = inverse @ plain[rows]
-        best = np.abs(held_out).sum(axis=(1, 2)).argmin()
-        slopes = (self._shares(_PENALTIES[best]) / np.sqrt(self.values))[:, None] * along
-        outside = targets[self.others] - self.scores @ slopes
-        widths = np.sqrt(1 + self.leverages(_PENALTIES[best]))[:, None]
-        return self._joined(held_out[best], outside), np.maximum(widths / np.median(widths), 1)
+                values[rows] = inverse @ values[rows]
+            return values
+
+        best = min(_PENALTIES, key=lambda penalty: np.abs(held_out(penalty)).sum())
+        slopes = self.v @ ((self._shares(best) / np.sqrt(self.values))[:, None] * along)
+        errors -= self.z @ slopes - self.mean @ slopes
+        errors[self.trusted] = held_out(best)
+        sizes, widths = column_squares(errors.T), np.ones(len(errors))
+        is_large = sizes > np.quantile(sizes[self.trusted], _USUAL)
+        rows = np.union1d(self.trusted, np.flatnonzero(is_large))
+        widths[rows] = np.sqrt(1 + self.leverages(best, rows))
+        return errors, np.maximum(widths / np.median(widths[self.trusted]), 1)[:, None]
 
     def _shares(self, penalty: float) -> Array:
         return self.values / (self.values + self.m * penalty)
@@ -83,8 +92,3 @@ class Pilot:
         for rows, u in self._blocks:
             rest = np.eye(rows.shape[1]) - 1 / self.m - (u * shares) @ u.swapaxes(1, 2)
             yield rows, 1 / rest if rows.shape[1] == 1 else np.linalg.inv(rest)
-
-    def _joined(self, inside: Array, outside: Array) -> Array:
-        whole = np.empty((len(inside) + len(outside), *inside.shape[1:]))
-        whole[self.trusted], whole[self.others] = inside, outside
-        return whole

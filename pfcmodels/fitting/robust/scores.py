@@ -1,15 +1,19 @@
 """How far each row lies from the rest, in its predictors and in its response."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from ...numerics.blocks import spans
-from ...numerics.linalg import reciprocal
+from ...numerics.blocks import TILE, spans
+from ...numerics.linalg import column_squares, reciprocal, whitener
 from ...numerics.record import Array
 from .pilot import Pilot
 
+CUTOFF = 4.0
+"""Normal errors pass it once in 16,000 rows. So far out, trimming barely moves a standard error."""
 _BULK = 0.85
 """Spreads are this quantile of the deviations: it sees a long tail, but not 15% of errors."""
 _FLOOR = 1e-3
@@ -22,13 +26,16 @@ _TRUSTED_DISTANCE, _TRUSTED_RESIDUAL = 2.5, 3.5
 """Well inside the cutoffs, so that a doubtful row cannot hide others like it."""
 _NEIGHBOURS = 3
 """The fewest whose median is not moved by one that has an error itself."""
+_TRACE = 3.0
+"""Leaving out one of m rows lowers its own label's prediction by 1/m. Noise of 3/m hides that."""
 _LONG_TAIL = 1.5
 """A residual r in log y allows a score of (r/1.5)²: at r = 3 it is no longer a long tail."""
 
 
 def spread(deviations: Array) -> Array:
     """Of each column, on the scale of a normal standard deviation."""
-    return np.quantile(np.abs(deviations), _BULK, axis=0, method="lower") / ndtri(0.5 + _BULK / 2)
+    rank = int(_BULK * (len(deviations) - 1))
+    return np.sort(np.abs(deviations), axis=0)[rank] / ndtri(0.5 + _BULK / 2)
 
 
 def standardised(x: Array) -> tuple[Array, Array]:
@@ -36,14 +43,20 @@ def standardised(x: Array) -> tuple[Array, Array]:
 
     An indicator, or a column that is mostly one value, has rare values by nature.
     """
-    z = x - np.median(x, axis=0)
-    z = z[:, z.any(axis=0)]
-    scale = spread(z)
-    is_extreme = (z == z.min(axis=0)) | (z == z.max(axis=0))
-    is_measured = ((z == 0).mean(axis=0) <= 0.5) & ~is_extreme.all(axis=0) & (scale > 0)
-    scale[~is_measured] = z[:, ~is_measured].std(axis=0)
-    z /= scale
-    return z, is_measured
+    z, is_measured, count = np.empty(x.shape, order="F"), np.empty(x.shape[1], bool), 0
+    # A few contiguous columns at a time, which stay in cache while they are sorted.
+    for span in spans(x.shape[1], max(4 * TILE // len(x), 8)):
+        own = np.array(x[:, span], order="F")
+        own = own[:, np.ptp(own, axis=0) > 0]
+        ordered = np.sort(own, axis=0)
+        is_extreme = (own == ordered[0]) | (own == ordered[-1])
+        own -= ordered[[(len(x) - 1) // 2, len(x) // 2]].mean(axis=0)
+        scale = spread(own)
+        is_rare = ((own == 0).mean(axis=0) > 0.5) | is_extreme.all(axis=0) | (scale == 0)
+        scale[is_rare] = own[:, is_rare].std(axis=0)
+        places = slice(count, count := count + len(scale))
+        z[:, places], is_measured[places] = own / scale, ~is_rare
+    return z[:, :count], is_measured[:count]
 
 
 def distances(z: Array, y: Array, units: Array, is_discrete: bool) -> Array:
@@ -55,18 +68,21 @@ def distances(z: Array, y: Array, units: Array, is_discrete: bool) -> Array:
     if not z.shape[1]:
         return np.zeros(len(z))
 
-    def relative(squares: Array) -> Array:
+    def relative(squares: Array, rows: Array) -> Array:
         ratios = np.sqrt(squares * reciprocal(np.quantile(squares, [_BULK], method="lower")))
         # A small class may lie far from the others.
-        return ratios / np.maximum(_class_medians(ratios, y), 1) if is_discrete else ratios
+        return ratios / np.maximum(_class_medians(ratios, y[rows]), 1) if is_discrete else ratios
 
+    def score(pilot: Pilot, rows: Array) -> Array:
+        scores = plain.copy()
+        scores[rows] = np.maximum(relative(pilot.leverages(_FLOOR, rows), rows), plain[rows])
+        return scores
+
+    every, sample = np.arange(len(y)), np.flatnonzero(_sampled(z, y))
     # The start is strict, since equal errors, such as rows of zeros, would vouch for each other.
-    plain = relative(np.square(z).sum(axis=1))
-
-    def score(pilot: Pilot) -> Array:
-        return np.maximum(relative(pilot.leverages(_FLOOR)), plain)
-
-    return _settled(score, z, y, units, plain <= 1, _TRUSTED_DISTANCE)
+    plain = relative(column_squares(z.T), every)
+    pilot = _settled(partial(score, rows=sample), z, y, units, plain <= 1, _TRUSTED_DISTANCE)
+    return score(pilot, every) if pilot else np.zeros(len(y))
 
 
 def number_misfits(z: Array, y: Array, units: Array, usable: Array) -> Array:
@@ -84,29 +100,47 @@ def number_misfits(z: Array, y: Array, units: Array, usable: Array) -> Array:
         sizes = _beyond_neighbours(errors / noise, z, units, sample)
         # Box and Cox's criterion: the noise over the geometric mean of the transform's slope.
         best = (noise * scale / slopes).argmin()
-        return np.minimum(sizes[:, 0], (sizes[:, best] / _LONG_TAIL) ** 2 if best else np.inf)
+        allowed = (sizes[:, best] / _LONG_TAIL) ** 2 if best else np.inf
+        # A row that is beyond the tail does harm by its residual in y, which is what is squared.
+        return np.where(allowed > CUTOFF, sizes[:, 0], np.minimum(sizes[:, 0], allowed))
 
     start = np.abs(targets).min(axis=1) <= _TRUSTED_RESIDUAL
-    return _settled(misfits, z, y, units, start, _TRUSTED_RESIDUAL, usable)
+    pilot = _settled(misfits, z, y, units, start, _TRUSTED_RESIDUAL, usable)
+    return misfits(pilot) if pilot else np.zeros(len(y))
 
 
 def class_misfits(z: Array, y: Array, units: Array, usable: Array) -> Array:
-    """For a row that is predicted to be of another class, its margin's shortfall in spreads.
+    """For a row that is nearer to another class, how many spreads it lies from its own toward it.
 
-    The margin is the held-out prediction of its own indicator, less the greatest of the others.
+    Distances are those of discriminant analysis on the held-out predictions of the indicators.
+    The greatest prediction would not do: a class that lies between two others seldom has it.
     """
-    is_own = y[:, None] == np.unique(y)
+    codes = np.unique(y, return_inverse=True)[1]
+    indicators, rows = np.eye(codes.max() + 1)[codes], np.arange(len(y))
 
     def misfits(pilot: Pilot) -> Array:
-        errors, widths = pilot.residuals(1.0 * is_own)
-        predicted = is_own - errors
-        margins = predicted[is_own] - np.where(is_own, -np.inf, predicted).max(axis=1)
-        usual = _class_medians(margins, y)
-        shortfalls = (usual - margins) / widths[:, 0]
-        shortfalls /= max(spread(shortfalls[usable]), np.sqrt(_FLOOR))
-        return np.where((margins < 0) & (usual > 0), shortfalls, 0.0)
+        errors, widths = pilot.residuals(indicators)
+        points = indicators - errors
+        centres = np.array([np.median(points[own > 0], axis=0) for own in indicators.T])
+        points -= centres[codes]
+        within = points[pilot.trusted]
+        white = whitener((within.T @ within + _TRACE**2 / pilot.m * np.eye(len(centres))) / pilot.m)
+        points, centres = points @ white, centres @ white
+        # With a and b the centres, (x − a)′(b − a) is over |b − a|²/2 if x is nearer to b.
+        along, apart = points @ centres.T, cdist(centres, centres)[codes]
+        along -= along[rows, codes, None]
+        excess = along - apart**2 / 2
+        excess[rows, codes] = -np.inf
+        rival = rows, excess.argmax(axis=1)
+        shifts = along[rival] * reciprocal(apart[rival])
+        shifts = (shifts - _class_medians(shifts, y)) / widths[:, 0]
+        # Classes differ in spread, and a wide one must not lose its edge.
+        pooled = max(spread(shifts[usable]), np.sqrt(_FLOOR))
+        spreads = [max(spread(shifts[own > 0]), pooled) for own in indicators.T]
+        return np.where(excess[rival] > 0, shifts / np.array(spreads)[codes], 0.0)
 
-    return _settled(misfits, z, y, units, usable, _TRUSTED_RESIDUAL, usable)
+    pilot = _settled(misfits, z, y, units, usable, _TRUSTED_RESIDUAL, usable)
+    return misfits(pilot) if pilot else np.zeros(len(y))
 
 
 def _settled(
@@ -117,19 +151,18 @@ def _settled(
     trusted: Array,
     limit: float,
     usable: Array | bool = True,
-) -> Array:
-    """Score all rows from the trusted ones, trust those within the limit, and repeat."""
-    sampled = _sampled(z, y)
-    scores, trusted = np.zeros(len(y)), trusted & usable & sampled
-    for _ in range(_ROUNDS):
+) -> Pilot | None:
+    """Score the rows from the trusted ones, trust those within the limit, and repeat."""
+    sampled, pilot = _sampled(z, y), None
+    trusted = trusted & usable & sampled
+    for left in reversed(range(_ROUNDS)):
         rows = np.flatnonzero(trusted)
         if len(np.unique(units[rows])) < 2:
             break
-        scores = score(Pilot(z, rows, units))
-        before, trusted = trusted, (scores <= limit) & usable & sampled
-        if (before == trusted).all():
+        pilot, before = Pilot(z, rows, units), trusted
+        if not left or (before == (trusted := (score(pilot) <= limit) & usable & sampled)).all():
             break
-    return scores
+    return pilot
 
 
 def _sampled(z: Array, y: Array) -> Array:
