@@ -6,6 +6,7 @@ import numpy as np
 
 from ...numerics.blocks import varying
 from ...numerics.linalg import reciprocal, thin_svd, weighted_mean
+from ...numerics.quantiles import mid_ranks
 from ...numerics.record import Array, Record
 
 WAVES = np.arange(1.0, 9.0)
@@ -18,7 +19,9 @@ SUMMARIES = _QUANTILES + 2
 _TELLING = 5
 """Among correlated predictors, it is usual for one row to be the greatest in fewer than this."""
 _REACH = 1.0
-"""Standard deviations beyond the training range at which a predictor stops counting."""
+"""Standard deviations beyond the training range at which the inputs stop changing."""
+_INWARD = 1 / 3
+"""The outer share of a column's range that sets the slope beyond it. Less holds too few rows."""
 _SECANT = 0.2
 """Half the interval, in standard deviations, over which slopes are taken: ranks have kinks."""
 
@@ -47,6 +50,13 @@ class Coordinates(Record):
     def pull_back(self, x: Array, gradients: Inputs) -> Array:
         """A function's gradients in x, from those in the inputs."""
         raise NotImplementedError
+
+    def anchors(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The rows beyond the range; for each, two points a and b within it, and a factor t.
+
+        The row is at a + t(a − b). There are none if the inputs have no range.
+        """
+        return np.empty(0, int), x[:0], x[:0], np.empty(0)
 
 
 class Columns(Coordinates):
@@ -92,6 +102,16 @@ class Columns(Coordinates):
         slopes = np.zeros(x.shape)
         slopes[:, self.kept] = rise / (above - below) * self.scale
         return slopes
+
+    def anchors(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        low, high = self.mean + self.quantiles[:, [0, -1]].T / self.scale
+        excess = x[:, self.kept] - x[:, self.kept].clip(low, high)
+        factors = np.abs(excess / (_INWARD * (high - low))).max(axis=1, initial=0)
+        rows = np.flatnonzero(factors > 1e-9)  # The ends themselves are known up to rounding.
+        edge, inner = x[rows].astype(float), x[rows].astype(float)
+        edge[:, self.kept] = edge[:, self.kept].clip(low, high)
+        inner[:, self.kept] = edge[:, self.kept] - excess[rows] / factors[rows, None]
+        return rows, edge, inner, factors[rows]
 
     def reveals(self, x: Array) -> bool:
         """Whether one quantile is the same row's in most columns, as the top of spectra is."""
@@ -151,9 +171,7 @@ class Principal(Coordinates):
 
 def _rank_table(z: Array, weights: Array) -> tuple[Array, Array]:
     """Some of the values and their mid-ranks: all of few values, or else evenly spaced ones."""
-    values, codes = np.unique(z, return_inverse=True)
-    shares = np.bincount(codes, weights) / weights.sum()
-    ranks = np.cumsum(shares) - shares / 2
+    values, ranks = mid_ranks(z, weights)
     if len(values) <= _QUANTILES:
         points = np.arange(_QUANTILES).clip(max=len(values) - 1)
         return values[points], ranks[points]

@@ -82,6 +82,14 @@ class Surface(Record):
         return cls(coordinates, kernel, coefficients, np.empty((1, 0)), duals.sum(axis=0)[None])
 
     def scores(self, x: Array) -> Array:
+        """Curves and bumps die out beyond the training range, so a secant takes over there."""
+        scores, (rows, edge, inner, factors) = self._values(x), self.coordinates.anchors(x)
+        if len(rows):
+            at_edge = self._values(edge)
+            scores[rows] = at_edge + factors[:, None] * (at_edge - self._values(inner))
+        return scores
+
+    def _values(self, x: Array) -> Array:
         inputs = self.kernel.weighted(self.coordinates(x))
         bumps = self.kernel.bumps(inputs.joint, self.landmarks)
         return explicit(inputs) @ self.coefficients + bumps @ self.duals

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from ...numerics.linalg import centred, weighted_mean
+from ...numerics.quantiles import weighted_quantiles
 from ...numerics.record import Array
 from ...prediction.rules import Rule
 
@@ -70,10 +71,8 @@ class Transformed:
 
     def smearing(self, errors: Array, weights: Array) -> Smearing:
         """The rule back to y, given held-out errors in T(y)."""
-        sizes, codes = np.unique(errors.astype(np.float32), return_inverse=True)
-        shares = np.bincount(codes, weights) / weights.sum()
         levels = (np.arange(_ERRORS) + 0.5) / _ERRORS
-        quantiles = np.interp(levels, np.cumsum(shares) - shares / 2, sizes)
+        quantiles = weighted_quantiles(errors.astype(np.float32), weights, levels)
         least, most = inv_boxcox(
             self.level + self.spread * np.sort(self.values[:, 0])[[0, -1]], self.power
         )
