@@ -16,6 +16,7 @@ from ..fitting.derived import Derived
 from ..fitting.estimator import Fit, Selection
 from ..fitting.families.glm import Families
 from ..fitting.families.ising import Ising
+from ..fitting.gaps import GappyFit
 from ..fitting.groups import CORE, LAD, GroupFit
 from ..fitting.linear.base import PathFit
 from ..fitting.linear.lasso import Lasso
@@ -53,6 +54,7 @@ from ..prediction.links import HeldOut
 from ..prediction.reductions import PFCFit, Reduction
 from ..prediction.rules import ExtendedRule, InverseRule, LinearRule, MappedRule
 from ..prediction.smooth import SmoothRule
+from ..prediction.spikes import Spikes
 from ..prediction.watch import Watch
 from ..selection.curves import Tuning
 from ..selection.folds import Folds, Plan
@@ -112,6 +114,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         "outliers",
     ),
     "fit.pfc": (PFCFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed"),
+    "fit.gaps": (GappyFit, f"{_LIKELIHOOD} beta delta inclusion noise is_concealed filled_signal"),
     "fit.reduction": (Reduction, _REDUCTION),
     "fit.nonlinear": (
         NonlinearFit,
@@ -153,9 +156,10 @@ RECORDS: dict[str, tuple[type, str]] = {
         StandardErrors,
         "params df gamma beta directions standardized gamma_beta reason",
     ),
-    "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance widths"),
+    "inference.intervals": (ErrorSizes, "sizes levels mean_square df mean_variance widths local"),
     "inference.widths": (Widths, "grid scales"),
-    "domain": (Domain, "subspace limits"),
+    "domain": (Domain, "subspace limits spikes"),
+    "domain.spikes": (Spikes, "columns mean scale"),
     "domain.subspace": (Subspace, "columns mean spreads axes variances"),
     "domain.watch": (Watch, "columns centre white on_scores rejects_blank"),
     "derived": (

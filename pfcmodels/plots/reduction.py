@@ -8,8 +8,9 @@ import pandas as pd
 from ..data.bases import Slices
 from ..data.dataset import Data
 from ..fitting.estimator import Fitted
+from ..fitting.leverage import sway_of
 from ..numerics.blocks import dense
-from ..numerics.linalg import centred, reciprocal, whitening
+from ..numerics.linalg import reciprocal
 from ..numerics.record import Array
 from .canvas import (
     ACCENT,
@@ -74,21 +75,18 @@ def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax
 
 
 def draw_diagnostics(fitted: Fitted, values: Array, index: pd.Index, ax: Any) -> Any:
-    """Influence is Cook's distance in the regression on the reduction."""
-    data, scores, ax = fitted.data, fitted.scores, new_axes(ax)
-    white = centred(scores, data.weights) @ whitening(scores, data.weights)
-    leverage = np.minimum((1 + np.square(white).sum(axis=1)) / data.n, 0.999)
+    """Cook's distance is in the regression on the reduction, unless the fit is least squares."""
+    data, ax = fitted.data, new_axes(ax)
     if data.response.is_discrete:
-        x, y = leverage, values[np.arange(len(values)), data.y]
-        misfit = 1 - y
+        y = values[np.arange(len(values)), data.y]
+        x = (sway := sway_of(fitted, 1 - y)).leverage
         ax.set(xlabel="leverage in the reduction", ylabel="probability of the row's own class")
     else:
         x, y = values[:, 0], data.y - values[:, 0]
-        misfit = y
+        sway = sway_of(fitted, y)
         ax.axhline(0, color=MUTED, linewidth=0.8)
         ax.set(xlabel="fitted value", ylabel="residual")
-    variance = data.frequencies @ misfit**2 / data.n + np.finfo(float).tiny
-    distance = misfit**2 / variance * leverage / (1 - leverage) ** 2 / (scores.shape[1] + 1)
+    distance = np.nan_to_num(sway.cook)
     rows = data.spaced_rows(MOST_POINTS)
     points(ax, x[rows], y[rows])
     worst = [row for row in np.argsort(-distance)[:5] if distance[row] > 4 / data.n] or [

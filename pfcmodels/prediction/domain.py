@@ -8,6 +8,7 @@ import numpy as np
 
 from ..numerics.blocks import TILE, gather, over_parts, spans
 from ..numerics.record import Array, Matrix, Record
+from .spikes import Spikes
 
 
 class Subspace(Record):
@@ -40,3 +41,5 @@ class Domain(Record):
     subspace: Subspace
     limits: Array
     """Of T² and Q. A row that is over either is outside."""
+    spikes: Spikes | None = None
+    """For spectra. A row with a height over 1 is outside too."""

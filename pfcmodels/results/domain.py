@@ -1,7 +1,6 @@
-"""How far rows are from the training data: T², Q and the flag."""
+"""The measuring of rows against the training data, for the results of every model."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,78 +8,40 @@ import numpy as np
 import pandas as pd
 
 from ..data.dataset import features
+from ..fitting.leverage import is_least_squares, sway_of
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array, Matrix
 from ..plots.canvas import plot
-from ..plots.domain import draw_distances
 from ..prediction.domain import Domain
 from ..prediction.predictor import Predictor
 from ..selection.domain import Survey, survey
 from .base import Results
+from .distances import Distances, Measured
+from .influence import Influence
+
+__all__ = ["Distances", "DomainResults"]
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True)
-class Distances:
-    """What `get_influence` returns, and what every prediction has.
-
-    Attributes
-    ----------
-    t2 : Series
-        Hotelling's T², within the leading principal components of the standardised predictors.
-    q : Series
-        The squared distance from those components.
-    t2_limit, q_limit : float
-        About 99% of ordinary new rows are under each.
-    """
-
-    t2: pd.Series
-    q: pd.Series
-    t2_limit: float
-    q_limit: float
-    _far: Array
-
-    @property
-    def outside(self) -> pd.Series:
-        """Whether a row is over either limit, or `predict` would warn of it; NA if not known."""
-        over = (self.t2 > self.t2_limit) | (self.q > self.q_limit) | self._far
-        return over.astype("boolean").mask(self.q.isna().to_numpy()).rename("outside")
-
-    def summary_frame(self) -> pd.DataFrame:
-        """A table of `t2`, `q` and `outside`."""
-        return self._after(pd.DataFrame(index=self.q.index))
-
-    @plot
-    def plot_influence(self, ax: "Axes | None" = None) -> "Figure":
-        """Q against T², with their limits, and the farthest rows labelled."""
-        if np.isnan(self.q_limit):
-            raise Unavailable("This fit was saved without its rows or limits. Fit it again.")
-        limits = np.array([self.t2_limit, self.q_limit])
-        distances, outside = np.column_stack([self.t2, self.q]), self.outside.fillna(False)
-        return draw_distances(distances, limits, outside.to_numpy(bool), self.q.index, ax)
-
-    def _after(self, table: pd.DataFrame) -> pd.DataFrame:
-        own = {"t2": self.t2.array, "q": self.q.array, "outside": self.outside.array}
-        return table.assign(**own)
-
-
-Measured = tuple[pd.Series, pd.Series, float, float, Array]
-"""The fields of `Distances`."""
-
-
 class DomainResults(Results):
-    def get_influence(self) -> Distances:
+    def get_influence(self) -> Influence:
         """T², Q and `outside` of the training rows, each measured while it is held out.
+
+        A fit that is least squares also has leverage, studentised residuals and Cook's distance.
 
         Returns
         -------
-        Distances
+        Influence
             Call its `summary_frame()` or `plot_influence()`.
         """
-        return Distances(*self._measured(None, self.model.sample.index))
+        index, fitted, outliers = self.model.sample.index, self._checked(), self._fit.outliers
+        rows, sway = outliers.kept(len(index)) if outliers else np.arange(len(index)), None
+        if is_least_squares(fitted) and fitted.data.in_memory:
+            sway = sway_of(fitted, fitted.data.y - self._values()[:, 0])
+        return Influence(*self._measured(None, index), sway, rows)
 
     @plot
     def plot_influence(self, ax: "Axes | None" = None) -> "Figure":
@@ -100,30 +61,35 @@ class DomainResults(Results):
 
     def _measured(self, x: Matrix | None, index: pd.Index | None) -> Measured:
         """Of these coded predictors, or of the training rows."""
-        far = np.zeros(len(self.model.data.y) if x is None else x.shape[0], bool)
-        if x is None:
-            values, limits = self._training_distances(), self._survey.domain.limits
-        elif (domain := self._domain()) is None:
-            values, limits = np.full((x.shape[0], 2), np.nan), np.full(2, np.nan)
-        else:
-            x, scorer = features(self._fit.steps, x), Predictor((), self._fit.reduction)
-            values, limits = domain.subspace.distances(x), domain.limits
-            if (watch := self._watch()) is not None:
-                far = watch.is_far(x, scorer.scores(x))
+        domain = self._survey.domain if x is None else self._domain()
+        limits = np.full(2, np.nan) if domain is None else domain.limits
+        values = self._of_training() if x is None else self._of_new(features(self._fit.steps, x))
         t2, q = (pd.Series(values[:, k], index, name=name) for k, name in enumerate(("t2", "q")))
-        return t2, q, float(limits[0]), float(limits[1]), far
+        return t2, q, float(limits[0]), float(limits[1]), values[:, 2] > 0
 
-    def _training_distances(self) -> Array:
+    def _of_new(self, x: Matrix) -> Array:
+        """From features: T², Q, and whether the row fails one of the other checks."""
+        if (domain := self._domain()) is None:
+            return np.full((x.shape[0], 3), np.nan)
+        fails = (
+            np.zeros(x.shape[0], bool) if domain.spikes is None else domain.spikes.heights(x) > 1
+        )
+        if (watch := self._watch()) is not None:
+            fails |= watch.is_far(x, Predictor((), self._fit.reduction).scores(x))
+        return np.column_stack([domain.subspace.distances(x), fails])
+
+    def _of_training(self) -> Array:
         found, data = self._survey, self._checked().data
         x = data.x if data.covariates is None else np.hstack([data.x, data.covariates])
-        distances = found.domain.subspace.distances(x)
-        distances[found.rows] = found.distances
-        if outliers := self._fit.outliers:
+        values = np.pad(found.domain.subspace.distances(x), [(0, 0), (0, 1)])
+        if found.domain.spikes is not None and data.in_memory:
+            values[:, 2] = found.domain.spikes.heights(x) > 1
+        values[found.rows] = np.column_stack([found.distances, found.is_spiked])
+        if (outliers := self._fit.outliers) and len(outliers.rows):
             # The fit never saw these rows, so they are measured as new ones.
-            left_out = features(self._fit.steps, self.model.sample.x[outliers.rows])
-            places = outliers.rows - np.arange(len(outliers.rows))
-            distances = np.insert(distances, places, found.domain.subspace.distances(left_out), 0)
-        return distances
+            left_out = self._of_new(features(self._fit.steps, self.model.sample.x[outliers.rows]))
+            values = np.insert(values, outliers.rows - np.arange(len(left_out)), left_out, 0)
+        return values
 
     def _learn_from_rows(self) -> None:
         super()._learn_from_rows()

@@ -1,6 +1,6 @@
 """Learn the domain of a fit. Training rows lie too close, so its limits are from held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -8,12 +8,14 @@ from scipy.linalg import eigh
 from scipy.special import ndtri, stdtrit
 
 from ..data.dataset import Data
+from ..data.spectra import is_spectrum
 from ..numerics.blocks import gather, varying
 from ..numerics.linalg import column_squares
 from ..numerics.quantiles import weighted_quantiles
 from ..numerics.record import Array
 from ..numerics.threads import one_blas_thread
 from ..prediction.domain import Domain, Subspace
+from ..prediction.spikes import Spikes
 from .folds import Folds, Plan
 
 _LEVEL = 0.99
@@ -26,6 +28,8 @@ _ROWS_PER_AXIS = 5
 """Fewer would fix an axis badly, and axes that span the rows could rebuild them."""
 _GROSS = 25.0
 """A row five times as far out as nine in ten others is an error, and must not set a limit."""
+_SPIKE = 2.0
+"""A spike is this many times the limit of ordinary bends, so that it adds almost no false flags."""
 _FOLDS, _MOST_FOLDS = 5, 20
 """Each costs an eigendecomposition. The user's own are followed, if they are this few."""
 
@@ -37,29 +41,50 @@ class Survey:
     """Those that the domain was learned from."""
     distances: Array
     """Their T² and Q when they were held out."""
+    is_spiked: Array
 
 
 def survey(data: Data, plan: Plan) -> Survey:
     """The domain of these features and covariates."""
     rows = data.spaced_rows(_affordable_rows(data.x.shape[1]))
     own, width = data.responses(rows), data.x.shape[1]
+    units, folds = (
+        len(rows) if own.groups is None else own.groups.max() + 1,
+        _folds(own, rows, plan),
+    )
     columns, x = _varying_part(data, rows)
+    spikes, is_spiked = None, np.zeros(len(rows), bool)
+    if len(columns) > 2 and not sparse.issparse(data.x) and is_spectrum(data.source or data):
+        spikes, is_spiked = _spikes(columns, x, own.frequencies, folds, units)
     if data.covariates is not None:
         columns = np.append(columns, width + np.arange(data.ncovariates))
         x = np.hstack([x, data.covariates[rows]])
-    units = len(rows) if own.groups is None else own.groups.max() + 1
     most = int(min(_AXES * np.sqrt(units), units // _ROWS_PER_AXIS, _MOST_AXES))
     with one_blas_thread():
         whole = principal_subspace(x, own.frequencies, most)
         distances = np.empty((len(rows), 2))
-        for train, test in _folds(own, rows, plan):
+        for train, test in folds:
             part = principal_subspace(x[train], own.frequencies[train], len(whole.variances))
             distances[test] = part.distances(x[test])
     limits = np.array([upper_limit(values, own.frequencies, units) for values in distances.T])
     # Where the axes leave nothing, Q is rounding error. A feature's variance is 1.
     limits = np.maximum(limits, 1e-12 * x.shape[1])
     whole = Subspace(columns[whole.columns], whole.mean, whole.spreads, whole.axes, whole.variances)
-    return Survey(Domain(whole, limits), rows, distances)
+    return Survey(Domain(whole, limits, spikes), rows, distances, is_spiked)
+
+
+def _spikes(
+    columns: Array, x: Array, weights: Array, folds: Folds, units: int
+) -> tuple[Spikes, Array]:
+    """The check, and which of these rows fail it when they are held out."""
+    heights, every = np.empty(len(x)), np.arange(len(columns))
+    for train, test in folds:
+        heights[test] = Spikes.learn(every, x[train], weights[train]).heights(x[test])
+    # Heights are standard deviations, so that a limit below 1 could only be rounding error.
+    limit = _SPIKE * max(np.sqrt(upper_limit(heights**2, weights, units)), 1)
+    is_spiked = heights > limit
+    whole = Spikes.learn(columns, x[~is_spiked], weights[~is_spiked])
+    return replace(whole, scale=whole.scale / limit), is_spiked
 
 
 def principal_subspace(x: Array, weights: Array, most: int) -> Subspace:

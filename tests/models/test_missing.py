@@ -283,3 +283,38 @@ def test_scikit_learn_estimators():
     assert np.isfinite(PFC(missing="model").fit_transform(x, y)).all()
     with pytest.raises(ValueError, match='missing="model"'):
         PFCRegressor().fit(x, y)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "structure", "cause"),
+    [
+        (3000, 4, "unstructured", "chance"),
+        (3000, 4, "unstructured", "response"),
+        (3000, 4, "unstructured", "predictor"),
+        (3000, 4, "isotropic", "chance"),
+        (60, 200, "diagonal", "chance"),
+    ],
+)
+def test_gaps_do_not_shrink_the_loadings_or_the_errors(n, p, structure, cause):
+    rng = np.random.default_rng(0)
+    y, signs = rng.normal(size=n), (-1) ** np.arange(p)
+    x = np.outer(y, signs) * (0.7 if n > p else 0.3) + rng.normal(size=(n, p))
+    x += (structure == "unstructured") * rng.normal(size=(n, 1))
+    driver = {"chance": rng.normal(size=n), "response": y, "predictor": x[:, 0]}[cause]
+    gaps = rng.random((n, p)) < 0.6 * (driver > 0)[:, None]
+    gaps[:, 0] = False
+    ours, ideal = (fitted(y, own, structure=structure) for own in (np.where(gaps, np.nan, x), x))
+    assert_allclose(signs @ ours.gamma_beta, signs @ ideal.gamma_beta, rtol=0.05)
+    assert_allclose(ours.sigma2, ideal.sigma2, rtol=0.05)
+    if structure == "unstructured":
+        assert_allclose(ours.delta, ideal.delta, atol=0.15)
+
+
+@pytest.mark.parametrize("structure", ["diagonal", "shrunk"])
+def test_the_response_completes_no_gap_for_prediction(structure):
+    y, _, x = draw(share=0.3)
+    fit = fitted(y, x, structure=structure, basis=pm.basis.poly(2))
+    filled = fit._request.fit(fit.model.data, fit._plan)
+    assert not np.allclose(fit.gamma, filled.fit.reduction.gamma)
+    for method in fit.methods:
+        assert_allclose(fit.predict(x, method), filled.predictor(method)(x)[:, 0])

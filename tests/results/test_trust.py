@@ -1,10 +1,12 @@
 """Rows that are unlike the training rows, predictions beyond their range, and interval widths."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import sparse
 from scipy.special import inv_boxcox
 
@@ -237,3 +239,79 @@ def test_widths_respect_weights_and_groups():
     scans = x[groups] + 1e-3 * np.random.default_rng(0).normal(size=(300, 2))
     res = pm.RidgeModel(y[groups], scans, groups=groups).fit()
     assert np.ptp(half_widths(res, [[-0.4, 0], [0.4, 0]])) == 0
+
+
+def test_intervals_follow_a_tail_that_is_long_at_one_end_only():
+    def rows(n, seed):
+        """Errors of variance 1 throughout. At the low end, few of the rows hold all of it."""
+        rng = np.random.default_rng(seed)
+        x, signs = rng.uniform(-1, 1, (n, 2)), rng.choice([-1, 1], n)
+        rare = (rng.random(n) < 0.15) * rng.uniform(0, 20**0.5, n)
+        return 9 * x[:, 0] + signs * np.where(x[:, 0] < 0, rare, rng.uniform(0, 3**0.5, n)), x
+
+    res, (y, x) = pm.RidgeModel(*rows(1500, 0)).fit(), rows(6000, 1)
+    covered = np.abs(y - res.predict(x)) < half_widths(res, x)
+    assert covered.groupby(pd.qcut(x[:, 0], 3), observed=True).mean().between(0.92, 0.985).all()
+    prediction = res.get_prediction(x[:50])
+    uppers = [prediction.conf_int(True, own)["upper"] for own in np.geomspace(0.9, 1e-5, 40)]
+    assert (np.diff(uppers, axis=0) >= 0).all()
+
+
+def test_a_spike_is_flagged_when_the_spectra_are_too_few_for_many_axes(tmp_path):
+    rng = np.random.default_rng(0)
+    bands = np.exp(-np.square(np.linspace(0, 14, 200) - np.arange(15)[:, None]))
+    x = rng.normal(size=(220, 15)) @ bands + 1e-3 * rng.normal(size=(220, 200))
+    x[3, 50] += 0.5
+    res, new = isotropic(x[:20, 10] + rng.normal(size=20), x[:20]), x[20:]
+    assert res.get_influence().outside[3]
+    res.save(tmp_path / "fit", remove_data=True)
+    res = pm.load(tmp_path / "fit")
+    spiked = res.get_prediction(new + 0.5 * np.eye(200))
+    assert spiked.outside.all() and (spiked.q > spiked.q_limit).mean() < 0.1
+    assert flags(res, new).outside.mean() < 0.05
+
+
+@pytest.mark.parametrize("features", ["kernel", "additive"])
+def test_nonlinear_fits_go_on_with_their_last_slope(features):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, (120, 2))
+    y = np.abs(x[:, 0]) + x[:, 1] / 2 + 0.05 * rng.normal(size=120)
+    res = pm.PFCModel(y, x, features=features).fit(cv=3)
+    new = np.array([[0.0, 0], [6, 0], [20, 0], [-20, 0], [20, -10]])
+    table = res.get_prediction(new).summary_frame()
+    np.testing.assert_allclose(table["mean"][1:], [6, 20, 20, 15], rtol=0.1)
+    widths = table.obs_ci_upper - table.obs_ci_lower
+    assert widths[2] > widths[1] > 2 * widths[0] and table.outside[2:].all()
+    edge = res.predict(np.outer(x[:, 0].max() + np.array([-1e-6, 1e-6]), [1, 0]))
+    assert np.ptp(edge) < 1e-4
+
+
+@pytest.mark.parametrize("adjust", [None, "x1"])
+@pytest.mark.parametrize("model", [pm.ols, partial(pm.pfc, structure="unstructured")])
+def test_least_squares_has_the_influence_of_statsmodels(df, model, adjust):
+    theirs = sm.OLS(df.y, sm.add_constant(df.drop(columns="y"))).fit().get_influence()
+    ours = model("y ~ .", df, adjust=adjust).fit().get_influence()
+    table = ours.summary_frame().drop(columns=FLAGS)
+    assert table.shape[1] == 4
+    close(table, theirs.summary_frame()[table.columns])
+    close(np.array(ours.cooks_distance), np.array(theirs.cooks_distance))
+
+
+def test_cooks_distance_under_weights_counts_and_outliers():
+    (y, x), counts = arrays(40, 3), np.arange(40) % 3 + 1
+    fit = pm.OLSModel(y, x, weights=counts).fit()
+    moves = fit.fittedvalues - pm.OLSModel(y[1:], x[1:], weights=counts[1:]).fit().predict(x)
+    expected = (counts @ moves**2 / 4) / (counts @ fit.resid**2 / 36)
+    close(fit.get_influence().cooks_distance[0][0], expected)
+
+    counted = pm.OLSModel(y, x, freq_weights=counts).fit().get_influence()
+    copied = sm.OLS(y.repeat(counts), sm.add_constant(x.repeat(counts, axis=0))).fit()
+    close(counted.cooks_distance[0].repeat(counts), copied.get_influence().cooks_distance[0])
+
+    y[5] += 100
+    robust = pm.PFCModel(y, x, structure="unstructured", robust=True).fit().get_influence()
+    rest = pm.OLSModel(np.delete(y, 5), np.delete(x, 5, 0)).fit().get_influence()
+    assert np.isnan(robust.hat_matrix_diag[5])
+    close(robust.hat_matrix_diag.drop(5), rest.hat_matrix_diag)
+    with pytest.raises(ValueError, match=r"least squares.*Use t2 and q"):
+        _ = isotropic(y, x).get_influence().cooks_distance

@@ -1,6 +1,6 @@
 """How the size of the error changes with the prediction.
 
-log E|y − ŷ| is a quadratic in the rank of ŷ, fitted to held-out errors by gamma regression. A term
+log E(y − ŷ)² is a quadratic in the rank of ŷ, fitted to held-out errors by gamma regression. A term
 with Wald statistic W is shrunk by (1 − c/W)₊, so that without evidence the width is constant.
 """
 
@@ -78,6 +78,6 @@ def _orthonormal_terms(rank: Array, weights: Array) -> Array:
 
 
 def _excess(sizes: Array, log_scales: Array, weights: Array) -> Array:
-    """|e|/E|e| − 1, as a column."""
-    ratios = sizes / np.exp(log_scales)
-    return (ratios / weighted_mean(ratios, weights) - 1)[:, None]
+    """(e²/E e² − 1)/2, as a column. Squares follow the tail, which is what an interval needs."""
+    ratios = np.square(sizes / np.exp(log_scales))
+    return (ratios / weighted_mean(ratios, weights) - 1)[:, None] / 2
