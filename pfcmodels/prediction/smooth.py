@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from ..data.dataset import Data
 from ..data.responses import Simplex, SoftRange
 from ..numerics.blocks import spans
-from ..numerics.linalg import reciprocal, softmax, weighted_cross, weighted_mean
+from ..numerics.linalg import softmax, weighted_cross, weighted_mean
 from ..numerics.record import Array
 from .rules import Rule
 
@@ -138,7 +138,9 @@ def _left_out(
     summed, errors = sparse.csr_array((shares, (groups, np.arange(len(groups))))), residuals.copy()
     for own in errors.T:
         pull = ((summed @ (design * own[:, None]))[groups] * design) @ inverse
-        rho = summed @ pull**2 * reciprocal(summed @ (own * pull))
+        # A class that is predicted perfectly leaves sums so small that they have no reciprocal.
+        along = summed @ (own * pull)
+        rho = np.divide(summed @ pull**2, along, out=np.zeros(len(along)), where=along != 0)
         own += pull / np.maximum(1 - rho, 1e-9)[groups]
     return errors
 

@@ -12,6 +12,7 @@ from scipy.special import inv_boxcox
 
 import pfcmodels as pm
 from pfcmodels.fitting.nonlinear.power import Smearing
+from pfcmodels.prediction.smooth import _left_out
 from tests.helpers import FITS, arrays, close, frame
 
 pytestmark = pytest.mark.filterwarnings("error::pfcmodels.OutsideWarning")
@@ -315,3 +316,10 @@ def test_cooks_distance_under_weights_counts_and_outliers():
     close(robust.hat_matrix_diag.drop(5), rest.hat_matrix_diag)
     with pytest.raises(ValueError, match=r"least squares.*Use t2 and q"):
         _ = isotropic(y, x).get_influence().cooks_distance
+
+
+def test_a_group_is_left_out_of_the_link_however_small_its_residuals():
+    # With only a constant, a group that is a third of the rows has errors 1.5 times its residuals.
+    residuals, groups = np.repeat([1.0, -1.0, 1e-158], 2)[:, None], np.arange(6) // 2
+    errors = _left_out(residuals, np.ones((6, 1)), np.ones(1), np.full(6, 1 / 6), groups)
+    np.testing.assert_allclose(errors, 1.5 * residuals, rtol=1e-3)
