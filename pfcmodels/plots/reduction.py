@@ -81,6 +81,7 @@ def draw_diagnostics(fitted: Fitted, values: Array, index: pd.Index, ax: Any) ->
         y = values[np.arange(len(values)), data.y]
         x = (sway := sway_of(fitted, 1 - y)).leverage
         ax.set(xlabel="leverage in the reduction", ylabel="probability of the row's own class")
+        ax.set_ylim(-0.05, 1.1)
     else:
         x, y = values[:, 0], data.y - values[:, 0]
         sway = sway_of(fitted, y)

@@ -14,6 +14,7 @@ from ..numerics.record import Array, Matrix
 from ..plots.canvas import plot
 from ..prediction.domain import Domain
 from ..prediction.predictor import Predictor
+from ..prediction.watch import Watch
 from ..selection.domain import Survey, survey
 from .base import Results
 from .distances import Distances, Measured
@@ -47,6 +48,11 @@ class DomainResults(Results):
     def plot_influence(self, ax: "Axes | None" = None) -> "Figure":
         """Q against T² for the training rows, with their limits, and the farthest labelled."""
         return self.get_influence().plot_influence(ax)
+
+    @property
+    def watch(self) -> Watch | None:
+        """The quick check for far rows that `predict` makes, for use beside `predictor`."""
+        return self._watch()
 
     @cached_property
     def _survey(self) -> Survey:

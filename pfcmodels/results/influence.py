@@ -49,7 +49,7 @@ class Influence(Distances):
         """Cook's distances, and their upper tail areas under the F distribution."""
         own = self._known
         distances = self._by_row(own.cook, "cooks_d")
-        return distances, fdtrc(own.count, own.df, distances).rename("pvalue")
+        return distances, fdtrc(own.nparams, own.df, distances).rename("pvalue")
 
     def summary_frame(self) -> pd.DataFrame:
         """A row for each training row.

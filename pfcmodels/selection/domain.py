@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.special import ndtri, stdtrit
 
 from ..data.dataset import Data
-from ..data.spectra import is_spectrum
+from ..data.spectra import SpectralStep, is_spectrum
 from ..numerics.blocks import gather, varying
 from ..numerics.linalg import column_squares
 from ..numerics.quantiles import weighted_quantiles
@@ -54,7 +54,8 @@ def survey(data: Data, plan: Plan) -> Survey:
     )
     columns, x = _varying_part(data, rows)
     spikes, is_spiked = None, np.zeros(len(rows), bool)
-    if len(columns) > 2 and not sparse.issparse(data.x) and is_spectrum(data.source or data):
+    is_prepared = any(isinstance(step, SpectralStep) for step in data.steps)
+    if len(columns) > 2 and (is_prepared or is_spectrum(replace(own, x=x))):
         spikes, is_spiked = _spikes(columns, x, own.frequencies, folds, units)
     if data.covariates is not None:
         columns = np.append(columns, width + np.arange(data.ncovariates))

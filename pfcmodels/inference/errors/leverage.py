@@ -16,14 +16,14 @@ class Sway(NamedTuple):
     """h, the diagonal of the hat matrix."""
     standardised: Array
     """r = √w·e/(s√(1 − h)); NaN where the row fixes its own fitted value."""
-    count: int
+    nparams: int
     """k."""
     df: float
 
     @property
     def cook(self) -> Array:
         """r²h/(k(1 − h))."""
-        return self.standardised**2 * self.leverage * reciprocal(1 - self.leverage) / self.count
+        return self.standardised**2 * self.leverage * reciprocal(1 - self.leverage) / self.nparams
 
     @property
     def studentised(self) -> Array:
