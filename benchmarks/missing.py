@@ -26,6 +26,8 @@ SETS = {
 SPECTRAL = SPECTRA["design"] | SPECTRA["held out"]
 LOADERS = REGRESSION["design"] | REGRESSION["held out"] | SPECTRAL
 SHARE, FOLDS = 0.1, 4
+PATTERNS = (15, 16, 17)
+"""Seeds of the gaps. On a small set, one pattern can move a ratio by a third."""
 CHANNELS = 100
 """Wider spectra are thinned to about so many, or IterativeImputer would take many minutes."""
 
@@ -59,31 +61,36 @@ def measured(method, x, y):
     return np.mean((predicted - y) ** 2), (time.process_time() - start) / FOLDS
 
 
-def row(group, name):
-    x, y = LOADERS[name]()
-    x, y = x[:, :: max(round(x.shape[1] / CHANNELS), 1)], y.astype(float)
-    gappy = np.where(np.random.default_rng(15).random(x.shape) < SHARE, np.nan, x)
+def ratios(x, y, seed):
+    """For one pattern of gaps: the error over each rival's, and the time over the iterative's."""
+    gappy = np.where(np.random.default_rng(seed).random(x.shape) < SHARE, np.nan, x)
     error, seconds = measured(modelled, gappy, y)
     neighbours = measured(after(KNNImputer()), gappy, y)[0]
     iterative, its_seconds = measured(after(IterativeImputer(random_state=0)), gappy, y)
     errors = [error / own for own in (measured(plain, x, y)[0], neighbours, iterative)]
-    return [
-        name,
-        "spectra" if name in SPECTRAL else "table",
-        group,
-        "{} × {}".format(*x.shape),
-        *errors,
-        seconds / its_seconds,
-    ]
+    return [*errors, seconds / its_seconds]
+
+
+def row(group, name):
+    x, y = LOADERS[name]()
+    x, y = x[:, :: max(round(x.shape[1] / CHANNELS), 1)], y.astype(float)
+    means = np.exp(np.log([ratios(x, y, seed) for seed in PATTERNS]).mean(axis=0))
+    kind = "spectra" if name in SPECTRAL else "table"
+    return [name, kind, group, "{} × {}".format(*x.shape), *means]
 
 
 def tables():
     with threadpool_limits(1):
         rows = [row(group, name) for group, names in SETS.items() for name in names]
-    ratios = ["MSE / complete", "MSE / KNN", "MSE / iterative", "time / iterative"]
-    table = pd.DataFrame(rows, columns=["data", "kind", "set", "n × p", *ratios])
+    columns = ["MSE / complete", "MSE / KNN", "MSE / iterative", "time / iterative"]
+    table = pd.DataFrame(rows, columns=["data", "kind", "set", "n × p", *columns])
     parts = [((kind, "all"), own) for kind, own in table.groupby("kind")]
     parts += [(("all", group), own) for group, own in table.groupby("set")]
     for labels, own in [*parts, (("all", "all"), table.copy())]:
-        table.loc[len(table)] = ["geometric mean", *labels, "", *np.exp(np.log(own[ratios]).mean())]
+        table.loc[len(table)] = [
+            "geometric mean",
+            *labels,
+            "",
+            *np.exp(np.log(own[columns]).mean()),
+        ]
     yield "missing cells", table

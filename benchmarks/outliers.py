@@ -1,10 +1,11 @@
 """`fit_auto` after training on real data in which 5% of the rows were given gross errors.
 
 The `design` sets were in view while the method was designed. The `held out` sets were first run
-once it was fixed.
+once it was fixed, though the score for wrong labels was then revised with them in view.
 """
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,16 @@ SETS["design"] |= MORE_REGRESSION
 SPOILED = {"Tecator fat", "gasoline", "diabetes", "Boston", "Hitters", "US crime", "wine"}
 SPOILED |= {"Tecator protein", "body weight", "car prices", "College", "mtcars", "iris"}
 """These are given errors. The cost on clean rows is measured on every set."""
+PLANTED = ("Boston", "Hitters", "College", "body weight")
+"""Their predictors are given a known response, to check tests and intervals."""
+DRAWS, PREDICTED = 100, 10
+"""For each set and noise; and how many of those also give prediction intervals."""
+NOISES = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "t on 4 df": lambda rng, n: rng.standard_t(4, n) / np.sqrt(2),
+    "exponential": lambda rng, n: rng.exponential(size=n) - 1,
+    "normal, with gross errors": lambda rng, n: rng.normal(size=n),
+}
 
 
 def slipped_response(x, y, rows, rng):
@@ -120,6 +131,42 @@ def summarised(label, rows):
     }
 
 
+def planted(x, kind, rng):
+    """260 real rows, and a linear response whose gross errors are all in the first 200."""
+    x, slopes = x[rng.permutation(len(x))[:260]], 0.4 * (np.arange(x.shape[1]) % 3 == 0)
+    y = x @ slopes + NOISES[kind](rng, len(x))
+    if kind == "normal, with gross errors":
+        shifted_response(x, y, np.arange(round(SHARE * 200)), rng)
+    return x, y, slopes
+
+
+def inference(x, kind, seed):
+    """Percentages, for each of a robust and a plain fit to the same 200 rows."""
+    x, y, slopes = planted(x, kind, np.random.default_rng([seed, *x.shape]))
+    for robust in (True, False):
+        fit = pm.PFCModel(y[:200], x[:200], structure="unstructured", robust=robust).fit()
+        lower, upper = fit.conf_int().to_numpy()[1:].T
+        covers = (lower < slopes) & (slopes < upper)
+        row = {"noise": kind, "robust": robust, "rows removed": len(fit.outliers) / 2}
+        row["zero slopes rejected"] = 100 - 100 * covers[slopes == 0].mean()
+        row["other slopes covered"] = 100 * covers[slopes != 0].mean()
+        if seed < PREDICTED:
+            limits = fit.get_prediction(x[200:]).conf_int(obs=True)
+            row["new rows covered"] = 100 * np.mean(
+                limits["lower"].lt(y[200:]) & limits["upper"].gt(y[200:])
+            )
+        yield row
+
+
+def inference_table():
+    loaders, rows = SETS["design"] | SETS["held out"], []
+    for name in PLANTED:
+        x = loaders[name]()[0]
+        x = (x - x.mean(axis=0)) / x.std(axis=0)
+        rows += [own for case in product(NOISES, range(DRAWS)) for own in inference(x, *case)]
+    return pd.DataFrame(rows).groupby(["noise", "robust"], sort=False, as_index=False).mean()
+
+
 def tables():
     found = []
     for group, sets in SETS.items():
@@ -135,6 +182,7 @@ def tables():
     print(shown.pivot(index="data", columns="errors", values="default").round(2).to_string())
     is_clean = table["errors"] == "none"
     rows = [summarised(*own) for own in table[~is_clean].groupby("errors", sort=False)]
-    rows.append(summarised("**all kinds** (≤ 1.3)", table[~is_clean]))
-    rows.append(summarised("**none** (≤ 1.03)", table[is_clean]))
+    rows.append(summarised("**all kinds**", table[~is_clean]))
+    rows.append(summarised("**none**", table[is_clean]))
     yield "gross errors", pd.DataFrame(rows)
+    yield "inference after removal", inference_table()

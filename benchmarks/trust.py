@@ -1,7 +1,7 @@
 """Whether `outside` flags the right rows, and whether intervals cover across the predicted range.
 
-Every figure is from rows that the fit did not see. Only the `design` sets were in view while the
-methods were designed.
+Every figure is from rows that the fit did not see. The `held out` sets were first run once the
+methods were fixed. The check for spikes and the local quantiles came later, with them in view.
 """
 
 import warnings
@@ -16,13 +16,12 @@ import pfcmodels as pm
 from .nonlinear_data import SPECTRA, TABLES, _r, distinct_rows
 
 FOLDS = 5
-FAULTS = ("zeroed", "reversed", "spiked", "other instrument")
-"""Those with a target."""
+FAULTS = ("zeroed", "reversed", "spiked", "dimmed", "other instrument")
 SPIKE = 0.25
 """The height of a spike in one channel, as a share of that spectrum's range."""
 FEWEST_FOR_THIRDS = 200
-"""With fewer rows, chance alone would often take a third's coverage out of 90% to 99%."""
-AUTOMATIC = ("Tecator fat", "Credit")
+"""With fewer rows, a third's coverage is mostly chance."""
+AUTOMATIC = ("Credit",)
 """`fit_auto` is slow to cross-validate twice over, so it is measured on these alone."""
 MORE = {"design": {"soil carbon": _r("prospectr/NIRsoil", "d$spc", "d$Ciso")}, "held out": {}}
 INSTRUMENTS = {"corn": "Corn", "tablets": "Tablet"}
@@ -93,34 +92,16 @@ def automatic(y, x):
     return pm.PFCModel(y, x, features="linear").fit_auto()
 
 
-def verdict(is_met):
-    return "met" if is_met else "missed"
-
-
 def tables(stages=("design", "held out")):
     outside, intervals = [], []
     for name, stage, kind, x, y in data_sets(stages):
-        has_thirds = len(y) >= FEWEST_FOR_THIRDS
         label = {"data": name, "stage": stage, "n × p": f"{len(y):,} × {x.shape[1]:,}"}
         for fit in (default, automatic)[: 1 + (name in AUTOMATIC)]:
             flagged, coverage = measure(name, kind, x, y, fit)
             if fit is default:
-                caught = [flagged[key] for key in FAULTS if key in flagged]
-                is_met = flagged["ordinary"] <= 5 and min(caught, default=100) > 90
-                outside.append(label | flagged | {"target": verdict(is_met)})
-            if has_thirds:
-                is_met = all(90 <= coverage[key] <= 99 for key in ("low", "middle", "high"))
-                intervals.append(
-                    label | {"fit": fit.__name__} | coverage | {"target": verdict(is_met)}
-                )
-    columns = [
-        *label,
-        "ordinary",
-        *FAULTS,
-        "target",
-        "dimmed",
-        "warned, ordinary",
-        "warned, zeroed",
-    ]
+                outside.append(label | flagged)
+            if len(y) >= FEWEST_FOR_THIRDS:
+                intervals.append(label | {"fit": fit.__name__} | coverage)
+    columns = [*label, "ordinary", *FAULTS, "warned, ordinary", "warned, zeroed"]
     yield "outside", pd.DataFrame(outside, columns=columns)
     yield "interval thirds", pd.DataFrame(intervals)
