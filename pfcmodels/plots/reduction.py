@@ -7,8 +7,10 @@ import pandas as pd
 
 from ..data.bases import Slices
 from ..data.dataset import Data
+from ..fitting.estimator import Fitted
+from ..fitting.leverage import sway_of
 from ..numerics.blocks import dense
-from ..numerics.linalg import centred, reciprocal, whitening
+from ..numerics.linalg import reciprocal
 from ..numerics.record import Array
 from .canvas import (
     ACCENT,
@@ -22,6 +24,7 @@ from .canvas import (
     points,
     short_names,
 )
+from .responses import response_panels
 
 
 def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax: Any) -> Any:
@@ -72,23 +75,32 @@ def draw_inverse_response(data: Data, names: pd.Index, columns: Array | None, ax
     return ax.figure
 
 
-def draw_diagnostics(data: Data, scores: Array, values: Array, index: pd.Index, ax: Any) -> Any:
-    """Influence is Cook's distance in the regression on the reduction."""
-    ax = new_axes(ax)
-    white = centred(scores, data.weights) @ whitening(scores, data.weights)
-    leverage = np.minimum((1 + np.square(white).sum(axis=1)) / data.n, 0.999)
+def draw_diagnostics(fitted: Fitted, values: Array, index: pd.Index, ax: Any) -> Any:
+    """Cook's distance is in the regression on the reduction, unless the fit is least squares."""
+    response = fitted.data.response
+    if response.is_discrete or len(response.names) == 1:
+        return _draw_misfits(fitted, values, index, 0, new_axes(ax))
+    for k, panel in enumerate(response_panels(ax, len(response.names))):
+        figure = _draw_misfits(fitted, values[:, [k]] * response.scales[k], index, k, panel)
+        panel.set_xlabel(f"fitted {plain_text(response.names[k])}")
+    return figure
+
+
+def _draw_misfits(fitted: Fitted, values: Array, index: pd.Index, k: int, ax: Any) -> Any:
+    data, gaps = fitted.data.as_number(k), fitted.data.response.gaps(fitted.data.y)
     if data.response.is_discrete:
-        x, y = leverage, values[np.arange(len(values)), data.y]
-        misfit = 1 - y
+        y = values[np.arange(len(values)), data.y]
+        x = (sway := sway_of(fitted, 1 - y)).leverage
         ax.set(xlabel="leverage in the reduction", ylabel="probability of the row's own class")
+        ax.set_ylim(-0.05, 1.1)
     else:
         x, y = values[:, 0], data.y - values[:, 0]
-        misfit = y
+        sway = sway_of(fitted, y)
         ax.axhline(0, color=MUTED, linewidth=0.8)
         ax.set(xlabel="fitted value", ylabel="residual")
-    variance = data.frequencies @ misfit**2 / data.n + np.finfo(float).tiny
-    distance = misfit**2 / variance * leverage / (1 - leverage) ** 2 / (scores.shape[1] + 1)
+    distance = np.nan_to_num(sway.cook)
     rows = data.spaced_rows(MOST_POINTS)
+    rows = rows if gaps is None else rows[~gaps[rows, k]]
     points(ax, x[rows], y[rows])
     worst = [row for row in np.argsort(-distance)[:5] if distance[row] > 4 / data.n] or [
         distance.argmax()

@@ -24,10 +24,9 @@ from ..io.archive import Saveable, save
 from ..numerics.checks import Unavailable, check_choice, check_count
 from ..numerics.linalg import reciprocal, weighted_mean
 from ..numerics.record import Array, Matrix
-from ..plots.canvas import plain_text, plot
+from ..plots.canvas import plot
 from ..plots.effects import draw_effects, effect_of
 from ..plots.reduction import draw_diagnostics
-from ..plots.responses import response_panels
 from ..plots.tuning import draw_cv_curve
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit, Reduction
@@ -338,22 +337,7 @@ class Results(Saveable, StatsmodelsResults):
     @plot
     def plot_diagnostics(self, ax: "Axes | Sequence[Axes] | None" = None) -> "Figure":
         """Residuals against fitted values, with the most influential rows labelled."""
-        fitted, values = self._fitted, self._values() * self._response.scales
-        if self.classes is not None or len(names := self._response.names) == 1:
-            return draw_diagnostics(
-                fitted.data.as_number(), fitted.scores, values, self._fitted_index, ax
-            )
-        gaps = fitted.data.response.gaps(fitted.data.y)
-        for k, panel in enumerate(response_panels(ax, len(names))):
-            rows = np.arange(len(values)) if gaps is None else np.flatnonzero(~gaps[:, k])
-            own = (
-                fitted.data.as_number(k).responses(rows),
-                fitted.scores[rows],
-                values[rows, k, None],
-            )
-            figure = draw_diagnostics(*own, self._fitted_index[rows], panel)
-            panel.set_xlabel(f"fitted {plain_text(names[k])}")
-        return figure
+        return draw_diagnostics(self._fitted, self._values(), self._fitted_index, ax)
 
     @plot
     def plot_cv(self, ax: "Axes | None" = None) -> "Figure":

@@ -4,14 +4,14 @@ import numpy as np
 
 from ...data.copies import copies
 from ...data.dataset import Data
+from ...data.responses import Response, Tabulated
+from ...data.several import Several
 from ...numerics.blocks import dense
 from ...numerics.checks import require_memory
 from ...numerics.record import Array
 from ..outliers import Outliers
-from .scores import class_misfits, distances, number_misfits, standardised
+from .scores import CUTOFF, class_misfits, distances, number_misfits, standardised
 
-_CUTOFF = 4.0
-"""Normal errors pass it once in 16,000 rows. So far out, trimming barely moves a standard error."""
 _FLAT_DISTANCE = 2.0
 """A dead reading is told from a row of true zeros by being at least this far out."""
 _FEWEST_FLAT = 5
@@ -35,12 +35,12 @@ def find_outliers(data: Data) -> Outliers:
     first = slice(None) if codes is None else np.unique(codes, return_index=True)[1]
     y = raw.y[first]
     units = np.arange(len(y)) if raw.groups is None else raw.groups[first]
-    far, misfit = _scores(x[first], y, units, raw.response.is_discrete)
+    far, misfit = _scores(x[first], y, units, raw.response)
     if codes is not None:
         far, misfit = far[codes], misfit[codes]
-    scores = np.where(far > _CUTOFF, far, misfit)
-    rows = np.flatnonzero(_spared(scores > _CUTOFF, raw))
-    return Outliers(rows, far[rows] > _CUTOFF, scores[rows])
+    scores = np.where(far > CUTOFF, far, misfit)
+    rows = np.flatnonzero(_spared(scores > CUTOFF, raw))
+    return Outliers(rows, far[rows] > CUTOFF, scores[rows])
 
 
 def harmful(found: Outliers, data: Data) -> Outliers | None:
@@ -56,20 +56,32 @@ def harmful(found: Outliers, data: Data) -> Outliers | None:
     return Outliers(found.rows[own], found.in_predictors[own], found.scores[own], is_chosen=True)
 
 
-def _scores(x: Array, y: Array, units: Array, is_discrete: bool) -> tuple[Array, Array]:
+def _scores(x: Array, y: Array, units: Array, response: Response) -> tuple[Array, Array]:
     z, is_measured = standardised(x)
     if len(y) < _FEWEST_ROWS or not z.shape[1]:
         return np.zeros(len(y)), np.zeros(len(y))
     # A few large groups cannot stand in for each other, and no row of one has a twin to hide it.
     if len(np.unique(units)) < _FEWEST_ROWS:
         units = np.arange(len(y))
-    far = distances(z[:, is_measured], y, units, is_discrete)
+    far = distances(z if is_measured.all() else z[:, is_measured], y, units, response.is_discrete)
     if is_measured.sum() >= _FEWEST_FLAT:
         # Spectra vary most in their level, so that a row of zeros is not far out by itself.
-        is_dead = (np.ptp(x, axis=1) == 0) & (far > _FLAT_DISTANCE)
-        far[is_dead] *= _CUTOFF
-    misfits = class_misfits if is_discrete else number_misfits
-    return far, misfits(z, y, units, far <= _CUTOFF)
+        distant = np.flatnonzero(far > _FLAT_DISTANCE)
+        far[distant[np.ptp(x[distant], axis=1) == 0]] *= CUTOFF
+    return far, _misfits(z, y, units, far <= CUTOFF, response)
+
+
+def _misfits(z: Array, y: Array, units: Array, usable: Array, response: Response) -> Array:
+    """Of several responses, the worst. A time is not judged, since only its rank is fitted."""
+    if not isinstance(response, Tabulated):
+        return (class_misfits if response.is_discrete else number_misfits)(z, y, units, usable)
+    worst = np.zeros(len(y))
+    for own in response.observed(y).T if isinstance(response, Several) else ():
+        rows = np.flatnonzero(~np.isnan(own))
+        if usable[rows].sum() >= _FEWEST_ROWS:
+            found = number_misfits(z[rows], own[rows], units[rows], usable[rows])
+            worst[rows] = np.maximum(worst[rows], found)
+    return worst
 
 
 def _spared(is_out: Array, data: Data) -> Array:
