@@ -8,6 +8,7 @@ from .tables import publish
 NAMES = (
     "peers",
     "grid",
+    "sparse",
     "interfaces",
     "cluster",
     "study",

@@ -192,11 +192,13 @@ class _Estimator(BaseEstimator):
         last = [known[own] for own in self.adjust]
         return np.append(np.delete(np.arange(self.n_features_in_), last), last)
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: Any, warns: bool = False) -> Array:
         check_is_fitted(self)
         x = as_matrix(validate_data(self, X, reset=False, **_INPUT))
         x = x if self.adjust is None else x[:, self._order()]
-        scores = checked_scores(self.results_.model.schema, self.results_.predictor(self.method), x)
+        results = self.results_
+        watch = results.watch if warns else None
+        scores = checked_scores(results.model.schema, results.predictor(self.method), x, watch)
         if np.isnan(scores).any():
             raise ValueError(
                 "X contains NaN. Fill the gaps, or if they are not in covariates, fit with "
@@ -205,7 +207,7 @@ class _Estimator(BaseEstimator):
         return scores
 
     def _values(self, X: Any) -> Array:
-        scores = self._scores(X)
+        scores = self._scores(X, warns=True)
         return self.results_.predictor(self.method).from_scores(scores)
 
 

@@ -22,6 +22,7 @@ from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.isotropic import Isotropic
 from ..fitting.pfc.threshold import Thresholded
 from ..fitting.preprocessed import preprocessed
+from ..fitting.robust.estimator import Robust
 from ..models.base import Model
 from ..numerics.checks import Unavailable, check_choice
 from ..numerics.threads import one_blas_thread
@@ -56,7 +57,10 @@ def read_methods(methods: Any, model: Model) -> dict[str, Method]:
     def method(label: str, given: Any) -> Method:
         if isinstance(given, str):
             check_choice("methods", given, known)
-            return partial(_built_in, preprocessed(steps, filling(known[given], data)))
+            whole = preprocessed(steps, filling(known[given], data))
+            return partial(
+                _built_in, Robust(whole, is_optional=True) if given == "auto_pfc" else whole
+            )
         if not is_estimator(given):
             raise ValueError(
                 f"methods holds {given!r}, which is neither a method's name nor an estimator with "

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..design import Schema
+from ..fitting.outliers import Outliers
 from ..numerics.checks import check_choice
 from ..numerics.record import Array
 from ..plots.held_out import draw_predicted
@@ -57,6 +58,8 @@ class HeldOutResults:
         `auc` (beyond two classes, the mean of each against the rest) and `log_loss`; and if
         they are ordered, the ranked probability score `rps`. Several responses have a column each.
         For censored times: `concordance`, of pairs within a fold, and `concordance_se`.
+    metrics_kept : Series or DataFrame
+        The same without the `outliers` of a robust fit, whose errors can swamp all others.
     nobs : float
         The rows held out, each counted by its frequency.
     """
@@ -68,11 +71,14 @@ class HeldOutResults:
         index: pd.Index,
         cv: CrossValidation,
         pieces: Sequence[Array],
+        outliers: Outliers | None = None,
+        left_out: Array | None = None,
     ) -> None:
         """Made by `cross_validate`, from each fold's predicted targets."""
         data, (tested, weights) = cv.data, pooled_rows(cv)
         order, sizes = np.argsort(tested, kind="stable"), list(map(len, pieces))
-        rows, once = tested[order], np.unique(tested)
+        order = order if left_out is None else order[~np.isin(tested[order], left_out)]
+        rows, once = tested[order], np.unique(tested[order])
         self._schema, self._title, self._nfolds = schema, title, len(pieces)
         self._y, self._values = data.y[rows], np.concatenate(pieces)[order]
         self._weights, self._rows = weights[order], (len(once), len(data.y))
@@ -83,7 +89,12 @@ class HeldOutResults:
         self.predictions = as_response(schema, self._values.copy(), index[rows])
         self.folds = pd.Series(self._folds, index[rows], name="fold", copy=True)
         self.observed = self._observed()
-        self.metrics = self._metrics()
+        self.metrics = self.metrics_kept = self._metrics()
+        self._noutliers = int(np.isin(once, outliers.rows).sum()) % len(once) if outliers else 0
+        if outliers and self._noutliers:
+            self.metrics_kept = type(self)(
+                schema, title, index, cv, pieces, None, outliers.rows
+            ).metrics
 
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
@@ -120,6 +131,13 @@ class HeldOutResults:
         )
         report.lead = design_notes(schema)
         self._describe(report)
+        if self._noutliers:
+            pairs = self.metrics_kept.items() if self.metrics.ndim == 1 else ()
+            kept = ", ".join(f"{_MEASURES[name]} {cell(own)}" for name, own in pairs)
+            report.notes.append(
+                f"The measures count the fit's outliers, {self._noutliers:,} of the rows. Without "
+                f"them (`metrics_kept`){': ' * bool(kept)}{kept}."
+            )
         if held < total:
             report.notes.append(f"{total - held:,} of the {total:,} rows were never held out.")
         if held < len(self._y):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..design import Schema
+from ..fitting.gaps import redraw
 from ..fitting.reducer import Reducer
 from ..fitting.robust.estimator import robustly
 from ..inference.bootstrap import resample
@@ -102,7 +103,7 @@ class LikelihoodResults(ValidatedResults):
             self._checked().data.require_in_memory("bootstrap()"),
             check_count("nboot", nboot, 2),
         )
-        refit = partial(self._estimator.redraw, self.ndir)
+        refit = partial(redraw, self._estimator, self.ndir)
         if self._fit.outliers:
             whole = self.model.data
             data, refit = whole.prepared(data.steps[len(whole.steps) :]), partial(robustly, refit)

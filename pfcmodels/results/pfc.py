@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.derived import DataRemovedError
+from ..fitting.gaps import GappyFit
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
@@ -198,8 +199,13 @@ class PFCResults(PFCInference, tag="results.pfc"):
             self._add_estimates(summary)
         if self._schema.missing_cells:
             summary.notes.append(
-                "Missing cells enter by their means given the row's other predictors. That shrinks "
-                "Gamma*beta and Delta a little, and gives no log-likelihood or tests."
+                "Missing cells enter by their means given the row's other predictors, which gives "
+                "no log-likelihood or tests. "
+                + (
+                    "For Gamma, beta and Delta they are also given the response."
+                    if isinstance(fit, GappyFit)
+                    else "It shrinks Gamma*beta and Delta a little."
+                )
             )
         elif fit.nparams is None and self._fit.filled is None:
             summary.notes.append(
@@ -235,7 +241,7 @@ class PFCResults(PFCInference, tag="results.pfc"):
         ):
             columns |= self._columns("Gamma*beta", self.gamma_beta.to_numpy(), errors.gamma_beta)
         title = "Loadings (Gamma), here also the directions"
-        if self.structure != Isotropic.name:
+        if self.structure != Isotropic.name or isinstance(fit, GappyFit):
             directions, title = (
                 self.standardized_directions,
                 "Loadings (Gamma) and standardized directions",

@@ -11,6 +11,7 @@ from ..data.censored import Censored
 from ..data.responses import Tabulated
 from ..fitting.held_out_scores import held_out_scores
 from ..fitting.nonlinear.reduction import NonlinearFit
+from ..fitting.robust.estimator import Robust
 from ..numerics.checks import Unavailable, check_choice, check_count, check_flag
 from ..numerics.record import Array
 from ..plots.canvas import MOST_POINTS, plain_text, plot
@@ -187,10 +188,15 @@ class PlottedResults(SurvivalResults):
     @cached_property
     def _held_out_scores(self) -> tuple[Array, Array]:
         fitted, data = self._checked(), self.model.data.require_in_memory("held_out=True")
+        # Only the rows that a robust fit kept are drawn, so no fold searches again.
+        request = self._request.inner if isinstance(self._request, Robust) else self._request
+        plan = self._plan
+        if outliers := self._fit.outliers:
+            data, plan = outliers.removed_from(data), outliers.narrowed(plan)
         # `within` keeps the fit's own folds, unless they are too many to refit for a picture.
-        cv = CrossValidation(data, self._plan.within(np.arange(len(data.y))))
+        cv = CrossValidation(data, plan.within(np.arange(len(data.y))))
         with self.model.naming():
-            return held_out_scores(self._request, fitted, cv)
+            return held_out_scores(request, fitted, cv)
 
     def _placed(self, held_out: bool | None, by_default: bool) -> tuple[Array, Array, bool]:
         """The positions of some rows, their scores, and whether those are held out."""

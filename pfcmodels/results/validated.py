@@ -77,8 +77,10 @@ class ValidatedResults(PlottedResults):
                     f"model. The cause: {own.named(self._schema.names)}"
                 )
             pieces.append(own)
-        title = self._fit.estimator.title
-        return held_out_kind(self._response)(self._schema, title, model.sample.index, outer, pieces)
+        title, outliers = self._fit.estimator.title, self._fit.outliers
+        return held_out_kind(self._response)(
+            self._schema, title, model.sample.index, outer, pieces, outliers
+        )
 
 
 def _predicted(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Data
-from ..numerics.blocks import gather, over_parts, take_rows
+from ..numerics.blocks import gather, over_parts, take_sets
 from ..numerics.merging import Mergeable
 from ..numerics.moments import Detail, Moments, merge, part_moments
 from ..numerics.record import Array, Matrix
@@ -31,15 +31,20 @@ class _BySet(Mergeable):
     ) -> _Sums:
         """`members` has a mask for each set; or, for sets that share no row, each row's set."""
 
-        def of(k: int) -> Moments | None:
-            rows = np.flatnonzero(members == k if members.ndim == 1 else members[:, k])
+        sets = [
+            np.flatnonzero(members == k if members.ndim == 1 else members[:, k])
+            for k in range(self.count)
+        ]
+
+        def of(rows: Array, own: Matrix) -> Moments | None:
             if not len(rows):
                 return None
-            own = None if weights is None else weights[rows]
-            return part_moments(take_rows(x, rows), f[rows], own, self.detail)
+            return part_moments(
+                own, f[rows], None if weights is None else weights[rows], self.detail
+            )
 
         rows = [] if wanted is None else [gather(x, np.flatnonzero(wanted))]
-        return _Sums(list(map(of, range(self.count))), rows)
+        return _Sums(list(map(of, sets, take_sets(x, sets))), rows)
 
     def merged(self, results: Sequence[_Sums]) -> _Sums:
         by_set = zip(*(own.sets for own in results), strict=True)

@@ -195,7 +195,7 @@ def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     if data.has_gaps:
         x[train] = training.x  # Each was completed without itself, as a new row is.
     f = f - w @ weighted_cross(w[train], f[train], training.weights)
-    return _from_rows(x - training.moments().mean, f, data, train, test)
+    return _from_rows(x - weighted_mean(x, data.weights), f, data, train, test)
 
 
 def uses_moments(data: Data) -> bool:

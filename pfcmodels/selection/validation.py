@@ -162,9 +162,14 @@ class CrossValidation:
         """Held-out predictions of f by each of the fits that `fit` makes of a training set."""
 
         def predict(fold: Fold) -> list[Array]:
-            training, x = fold.training, fold.x[np.isin(fold.test, self.scored)]
-            mean = (training if training.steps else self.data).moments().mean
-            x = features(training.steps, x)[:, : len(mean)] if training.steps else x
+            training, is_scored = fold.training, np.isin(fold.test, self.scored)
+            if training.steps:
+                # f is centred on all rows, so the features must be too.
+                m, weights = training.moments(), self.data.frequencies[fold.test]
+                x = features(training.steps, fold.x)[:, : len(m.mean)]
+                mean, x = (m.n * m.mean + weights @ x) / (m.n + weights.sum()), x[is_scored]
+            else:
+                mean, x = self.data.moments().mean, fold.x[is_scored]
             maps = [own.directions @ basis_predictor(own, training) for own in fit(training)]
             return [project(x, mean, coefficients) for coefficients in maps]
 

@@ -36,6 +36,12 @@ _HELD = 5e8
 class Lasso(Penalised):
     title = "LASSO Regression"
 
+    def check_response(self, data: Data) -> None:
+        super().check_response(data)
+        if len(data.response.names) > 1:
+            remedy = "Fit each alone, or use ridge(), pls() or pfc()."
+            raise data.response.refusal("The LASSO", "one response", remedy)
+
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
         from ...numerics.homotopy import exact_path
 
