@@ -1,7 +1,9 @@
 """A quick version of benchmarks/calibration.py. The limits allow for its few runs."""
 
+import numpy as np
 import pytest
 
+import pfcmodels as pm
 from benchmarks import calibration as c
 
 
@@ -40,3 +42,13 @@ def test_intervals_cover_with_correlated_errors(structure):
 
 def test_prediction_intervals_cover_when_p_exceeds_n():
     assert 92 <= c.rate(c.prediction, 20, "threshold", 100, 400, "isotropic") <= 98
+
+
+def test_a_strong_shared_factor_is_not_taken_for_a_direction():
+    def pvalue(rng):
+        y = rng.normal(size=(100, 3))
+        x = rng.normal(size=(100, 1)) + 0.1 * rng.normal(size=(100, 80))
+        x[:, :3] += y[:, :1]
+        return pm.PFCModel(y, x, structure="diagonal").fit().dimension_test(max_ndir=1)["pvalue"][1]
+
+    assert 0.01 < np.mean([pvalue(np.random.default_rng(k)) < 0.05 for k in range(200)]) < 0.09
