@@ -214,6 +214,10 @@ class Spectrum(Solver):
             return np.square(q) @ (values / (values + penalty))
         return 1 / (values + penalty) @ np.square(q.T @ rows)
 
+    def unresolved(self) -> int:
+        """How many eigenvalues are too near the floor to be trusted, less a centred G's zero."""
+        return self._t.count_below(3 * self.floor) - (self._rows is not None) if self.floor else 0
+
     def eigenvalues(self) -> Array:
         return self._t.eigenvalues().clip(0)
 

@@ -25,6 +25,13 @@ class Tridiagonal:
         """Whether every eigenvalue is above this."""
         return bool((self.pivots(np.array([-value])) > 0).all())
 
+    def count_below(self, value: float) -> int:
+        """Of the eigenvalues. A loose tolerance stops the bisection once they are counted."""
+        if self.beside is None:
+            return int(np.count_nonzero(self.diagonal < value))
+        ends = (-self.bound, value)
+        return lapack.dstebz(self.diagonal, self.beside[:-1], 1, *ends, 0, 0, self.bound, "B")[0]
+
     def eigenvalues(self) -> Array:
         if self.beside is None:
             return self.diagonal

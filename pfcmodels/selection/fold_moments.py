@@ -1,6 +1,6 @@
 """Each fold's moments, from one pass over the predictors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from ..numerics.merging import Mergeable
 from ..numerics.moments import Detail, Moments, merge, part_moments
 from ..numerics.record import Array, Matrix
 from .folds import Folds
+
+_MOST_COPIED = 16_000_000
+"""Numbers: a partition of the usual size. A larger array is copied one fold at a time."""
 
 
 class _Sums(NamedTuple):
@@ -31,15 +34,20 @@ class _BySet(Mergeable):
     ) -> _Sums:
         """`members` has a mask for each set; or, for sets that share no row, each row's set."""
 
-        def of(k: int) -> Moments | None:
-            rows = np.flatnonzero(members == k if members.ndim == 1 else members[:, k])
-            if not len(rows):
-                return None
+        def of(rows: Array, block: Matrix) -> Moments | None:
             own = None if weights is None else weights[rows]
-            return part_moments(take_rows(x, rows), f[rows], own, self.detail)
+            return part_moments(block, f[rows], own, self.detail) if len(rows) else None
 
+        masks = (members == k for k in range(self.count)) if members.ndim == 1 else members.T
+        sets = list(map(np.flatnonzero, masks))
+        blocks: Iterable[Matrix] = (take_rows(x, rows) for rows in sets)
+        if members.ndim == 1 and isinstance(x, np.ndarray) and x.size <= _MOST_COPIED:
+            # From columns, taking any one set reads as much memory as taking all.
+            blocks = np.split(
+                take_rows(x, np.concatenate(sets)), np.cumsum(list(map(len, sets[:-1])))
+            )
         rows = [] if wanted is None else [gather(x, np.flatnonzero(wanted))]
-        return _Sums(list(map(of, range(self.count))), rows)
+        return _Sums(list(map(of, sets, blocks)), rows)
 
     def merged(self, results: Sequence[_Sums]) -> _Sums:
         by_set = zip(*(own.sets for own in results), strict=True)
@@ -62,7 +70,10 @@ class FoldMoments:
         cls, data: Data, f: Array, folds: Folds, detail: Detail, rows: Array | None = None
     ) -> "FoldMoments":
         n, count = len(f), len(folds)
-        wanted = None if rows is None else np.isin(np.arange(n), rows, kind="table")
+        wanted = None
+        if rows is not None:
+            wanted = np.zeros(n, bool)
+            wanted[rows] = True
         if folds.is_partition:
             members = np.empty(n, np.min_scalar_type(count))
             for k, test in enumerate(folds.tests):

@@ -12,7 +12,7 @@ import numpy as np
 from ..data.dataset import Data, features
 from ..numerics.blocks import project
 from ..numerics.checks import TooLargeError
-from ..numerics.linalg import regress, weighted_mean
+from ..numerics.linalg import column_squares, regress, weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import map_threads
 from ..prediction.reductions import PFCFit
@@ -154,7 +154,9 @@ class CrossValidation:
 
     def scored_losses(self, predictions: Iterable[Array]) -> Array:
         """Folds × candidates mean losses, from each candidate's predictions for `scored`."""
-        losses = [np.square(own - self.responses.targets).sum(axis=1) for own in predictions]
+        targets = self.responses.targets
+        misses = (own - targets for own in predictions)
+        losses = [own[:, 0] ** 2 if own.shape[1] == 1 else column_squares(own.T) for own in misses]
         shares = self.folds.test[self.scored].T * self.responses.frequencies
         return shares @ np.transpose(losses) / np.maximum(shares.sum(axis=1), 1e-300)[:, None]
 

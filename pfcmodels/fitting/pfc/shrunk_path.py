@@ -88,7 +88,9 @@ def shrunk_paths(
     def predict(training: Training) -> list[Any]:
         if not len(training.test) and training.test_moments is None:
             return [ridge.explained(penalties, slice(r)) for _, ridge in solved(training)]
-        rows, pieces = training.test_x[is_scored[training.test]], list[Piece]()
+        rows, pieces = training.test_x, list[Piece]()
+        if len(cv.scored) < len(is_scored):
+            rows = rows[is_scored[training.test]]
         for scaled, ridge in solved(training):
             own = rows if len(scaled.kept) == rows.shape[1] else rows[:, scaled.kept]
             pieces.append(_piece(*ridge.factors(own * scaled.scale, penalties, slice(r)), is_held))

@@ -47,7 +47,7 @@ class Scaled:
 
     @classmethod
     def of(cls, training: Training, precision: Array, densely: bool = False) -> "Scaled":
-        kept = np.flatnonzero(precision)
+        (kept,) = precision.nonzero()
         scale = np.sqrt(precision[kept])
         return cls(kept, scale, training.problem(kept, scale, densely))
 
@@ -62,12 +62,17 @@ def scaling(training: Training, r: int, target: str, updates: int) -> Scaled:
 def _precision(training: Training, r: int, target: str) -> Array:
     """1/T, and 0 for a constant."""
     variances = training.variances
-    p = int(np.count_nonzero(variances))
-    require_variation(p)
+    require_variation(p := np.count_nonzero(variances))
     if target == "residual":
-        slopes = whitener(training.gram_f[:r, :r]).T @ training.cross[:, :r].T
-        return reciprocal(np.maximum(variances - column_squares(slopes), 1e-8 * variances))
-    return (variances > 0) * p / variances.sum() if target == "identity" else reciprocal(variances)
+        gram, cross = training.gram_f, training.cross
+        if r == 1 and gram[0, 0] > 0:
+            fitted = np.square(cross[:, 0]) / gram[0, 0]
+        else:
+            fitted = column_squares((cross[:, :r] @ whitener(gram[:r, :r])).T)
+        variances = np.maximum(variances - fitted, 1e-8 * variances)
+    elif target == "identity":
+        return (variances > 0) * p / variances.sum()
+    return 1 / variances if p == len(variances) else reciprocal(variances)
 
 
 def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple[Scaled, Spectrum]]:
@@ -77,16 +82,20 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
     with the share of a degree of freedom that it uses.
     """
     variances, precision = training.variances, _precision(training, r, target)
-    p, guide = np.count_nonzero(precision), slice(r % len(training.gram_f), None)
+    p, guide = int(np.count_nonzero(precision)), slice(r % len(training.gram_f), None)
     penalties, total, grade = p * PENALTIES, training.gram_f[guide, guide].trace(), Grade.ROUGH
     for step in count():
         scaled = Scaled.of(training, precision, densely=True)
         while True:
             spectrum = Spectrum(scaled.problem, penalties[-1], grade)
             penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
-            if spectrum.grade is not Grade.ROUGH or penalty[0] > 10 * spectrum.floor:
+            if spectrum.grade is not Grade.ROUGH or (
+                penalty[0] > 10 * spectrum.floor
+                and (step or spectrum.unresolved() <= _chance_zeros(training.n, p))
+            ):
                 break
-            grade = Grade.SEARCH  # So little noise calls for penalties that need every digit.
+            # There is little noise, or collinearity that could hide a signal: every digit counts.
+            grade = Grade.SEARCH
         yield scaled, spectrum
         squares = np.square(spectrum.slopes(penalty, guide)[:, 0]).sum(axis=1)
         gain = squares * reciprocal(spectrum.freedom(penalty[0]))
@@ -97,6 +106,11 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
             relevance[relevance < _least_kept(relevance)] = 0.0
             precision = np.zeros(len(variances))
             precision[scaled.kept] = relevance / own * (p / relevance.sum())
+
+
+def _chance_zeros(n: float, p: int) -> float:
+    """A nearly square matrix has up to this many tiny singular values without any collinearity."""
+    return max(0.1 * min(n, p) - abs(n - p) / 2, 0)
 
 
 def _least_kept(relevance: Array) -> float:
