@@ -13,8 +13,6 @@ from .blocks import spans
 from .record import Array
 from .tridiagonal import Tridiagonal
 
-_TOLERANCE = 1e-9
-"""Of the residual, as a share of b."""
 _GUARDED = 32
 """Dominant eigenvectors are found in so many steps, and rounding would keep bringing them back."""
 _MOST_KEPT = 10_000_000
@@ -23,8 +21,14 @@ _MOST_KEPT = 10_000_000
 
 class Lanczos:
     def __init__(
-        self, product: Callable[[Array], Array], b: Array, penalties: Array, most_steps: int
+        self,
+        product: Callable[[Array], Array],
+        b: Array,
+        penalties: Array,
+        most_steps: int,
+        tolerance: float,
     ) -> None:
+        """It stops when every residual is within `tolerance` of b."""
         self._product, self._b, self._length = product, b, float(np.linalg.norm(b))
         self._kept: list[Array] = []
         pivots, residuals = np.ones(len(penalties)), np.ones(len(penalties))
@@ -37,11 +41,11 @@ class Lanczos:
             pivots[pivots <= 0] = np.nan
             residuals *= beta / pivots
             entries.append((alpha, beta))
-            if not (residuals > _TOLERANCE).any():
+            if not (residuals > tolerance).any():
                 break
         diagonal, beside = np.array(entries[1:]).T
         self._matrix = Tridiagonal(diagonal, np.append(beside[:-1], 0.0))
-        self.least = float(penalties[residuals <= _TOLERANCE].min(initial=np.inf))
+        self.least = float(penalties[residuals <= tolerance].min(initial=np.inf))
         """The least of the penalties that it solves."""
 
     def _steps(self) -> Iterator[tuple[Array, float, float]]:

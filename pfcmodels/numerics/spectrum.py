@@ -28,6 +28,11 @@ LARGEST_GRAM = 6000
 """Sparse rows are never squared to a higher order. Each decomposition would take ten seconds."""
 _MOST_STEPS = 5000
 """Enough for a condition number of 200,000."""
+_TIGHT, _LOOSE = 1e-9, 1e-4
+"""Lanczos's relative residuals. The second is for a dense fold, whose steps are costly.
+
+It binds at the least penalty, and those near the best one are solved far more closely.
+"""
 
 
 class Grade(Enum):
@@ -225,10 +230,14 @@ class Spectrum(Solver):
 class Iterative(Solver):
     """Lanczos's method for each column of f. It stops long before G has been reduced."""
 
-    def __init__(self, problem: LeastSquares, penalties: Array, most_steps: int) -> None:
+    def __init__(
+        self, problem: LeastSquares, penalties: Array, most_steps: int, tolerance: float = _TIGHT
+    ) -> None:
         self._rows, self._right = problem.z if problem.is_wide else None, problem.right
         self._product = problem.times_gram()
-        self._runs = [Lanczos(self._product, b, penalties, most_steps) for b in self._right.T]
+        self._runs = [
+            Lanczos(self._product, b, penalties, most_steps, tolerance) for b in self._right.T
+        ]
         self.floor = max(run.least for run in self._runs)
 
     def _solved(self, penalties: Array, columns: slice) -> Array:
@@ -241,14 +250,18 @@ class Iterative(Solver):
         return right @ self._solved(penalties, columns).swapaxes(0, 1)
 
 
-def solver(problem: LeastSquares, penalties: Array, grade: Grade = Grade.EXACT) -> Solver:
+def solver(
+    problem: LeastSquares, penalties: Array, grade: Grade = Grade.EXACT, is_fold: bool = False
+) -> Solver:
     """The fastest way to solve for these penalties."""
     (order, count), least = problem.right.shape, penalties.min()
     must_iterate = problem.is_sparse and order > LARGEST_GRAM
     if must_iterate or order > count * (_ITERATIVE_SPARSE if problem.is_sparse else _ITERATIVE):
         # Each limit is about as many steps as would pay for a decomposition.
         most = _MOST_STEPS if must_iterate else order if problem.is_sparse else order // 4
-        found = Iterative(problem, penalties, most)
+        found = Iterative(
+            problem, penalties, most, _LOOSE if is_fold and not problem.is_sparse else _TIGHT
+        )
         if found.floor == least or (
             must_iterate and grade is not Grade.EXACT and found.floor < np.inf
         ):

@@ -57,6 +57,10 @@ class Training:
     """For sparse predictors: rows like x and f, and the variances. Asking for x makes it dense."""
 
     @property
+    def is_fold(self) -> bool:
+        return len(self.test) > 0 or self.test_moments is not None
+
+    @property
     def products(self) -> tuple[Array, Array] | None:
         """The covariances, if they are accurate."""
         return self.covariances if self.is_accurate() else None

@@ -82,6 +82,17 @@ def test_lanczos_that_runs_out_of_steps_gives_way_to_a_decomposition(monkeypatch
     close(spectrum.solver(problem, PENALTIES).slopes(PENALTIES), slopes)
 
 
+@pytest.mark.parametrize("model", [pm.RidgeModel, SHRUNK])
+def test_dense_folds_that_stop_early_give_the_same_choice(model, monkeypatch):
+    y, x = arrays(200, 2000)
+    expected = model(y, x).fit(cv=4)
+    monkeypatch.setattr(spectrum, "_ITERATIVE", 10)
+    res = model(y, x).fit(cv=4)
+    assert not res.cv_curve.equals(expected.cv_curve)
+    close(res.cv_curve["error"], expected.cv_curve["error"], 1e-4)
+    close(res.params, expected.params, 1e-7)
+
+
 def test_a_search_with_little_noise_keeps_double_precision():
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.normal(size=(160, 160)))[0]

@@ -15,7 +15,8 @@ class Ridge(Penalised):
         kept = np.flatnonzero(scale)
         path = np.zeros((len(scale), len(penalties), len(training.mean_f)))
         if len(kept):
-            slopes = solver(training.problem(kept, scale[kept]), penalties).slopes(penalties)
+            problem = training.problem(kept, scale[kept])
+            slopes = solver(problem, penalties, is_fold=training.is_fold).slopes(penalties)
             path[kept] = slopes * scale[kept, None, None]
         return path[..., 0] if path.shape[2] == 1 else path
 

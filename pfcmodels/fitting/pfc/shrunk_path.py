@@ -83,10 +83,10 @@ def shrunk_paths(
                 yield from (own for k, own in enumerate(updates) if k in counts)
             else:
                 scaled = scaling(training, r, target, 0)
-                yield scaled, solver(scaled.problem, penalties, Grade.SEARCH)
+                yield scaled, solver(scaled.problem, penalties, Grade.SEARCH, training.is_fold)
 
     def predict(training: Training) -> list[Any]:
-        if not len(training.test) and training.test_moments is None:
+        if not training.is_fold:
             return [ridge.explained(penalties, slice(r)) for _, ridge in solved(training)]
         rows, pieces = training.test_x, list[Piece]()
         if len(cv.scored) < len(is_scored):
