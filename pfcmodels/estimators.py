@@ -10,7 +10,7 @@ from scipy import sparse
 from .design import as_matrix
 from .models.plans import CVRule
 from .numerics.blocks import dense
-from .results.base import checked_scores
+from .results.new_rows import checked_scores
 from .results.pfc import PFCResults
 
 try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,9 @@ _FEW_COLUMNS = 250
 
 class FeatureMap(Record):
     """A step from the predictors to features. What it learns, it learns again in each fold."""
+
+    learns: ClassVar[bool] = True
+    """Otherwise it is the same in every fold, and all can share the features of all rows."""
 
     def learn(self, data: "Data") -> Self:
         """This map with all that it needs from the training rows."""
@@ -86,6 +89,10 @@ class Data:
     def p(self) -> int:
         """How many predictors vary."""
         return int(np.count_nonzero(self.moments().varies))
+
+    @property
+    def has_learned_steps(self) -> bool:
+        return any(step.learns for step in self.steps)
 
     @property
     def in_memory(self) -> bool:
@@ -198,12 +205,12 @@ class Data:
         return min(self.kish_n, self.n**2 / (weights @ weights) / effect)
 
     @cached_property
-    def _known_moments(self) -> dict[Detail, Moments]:
+    def known_moments(self) -> dict[Detail, Moments]:
         return {}
 
     def moments(self, detail: Detail = Detail.TRACE) -> Moments:
         """The moments with at least this detail. A pass over x is made only once for each."""
-        known = self._known_moments
+        known = self.known_moments
         if not known or max(known) < detail:
             if not self.in_memory and self.x.shape[1] <= _FEW_COLUMNS:
                 detail = Detail.ROOT
@@ -283,7 +290,7 @@ class Data:
         """All rows, or about `most` of them evenly spaced in y, with every class present."""
         if len(self.y) <= most:
             return np.arange(len(self.y))
-        order = np.argsort(self.y, kind="stable")
+        order = stable_order(self.y)
         spaced = order[np.linspace(0, len(order) - 1, most).round().astype(int)]
         firsts = np.unique(self.y, return_index=True)[1] if self.response.is_discrete else spaced
         return np.union1d(spaced, firsts)
@@ -304,6 +311,16 @@ class Data:
             np.flatnonzero(times)
         )
         return rows.prepared(self.steps)
+
+
+def stable_order(y: Array, among_ties: Array | None = None) -> Array:
+    """The rows by y, with equal ones in their own order or in the given one."""
+    order = np.argsort(y)
+    if np.diff(y[order]).all():
+        return order
+    # The fast sort orders ties differently from one machine to another.
+    among_ties = np.arange(len(y)) if among_ties is None else among_ties
+    return among_ties[np.argsort(y[among_ties], kind="stable")]
 
 
 def _joined(a: Array | None, b: Array | None) -> Array | None:

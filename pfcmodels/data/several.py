@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..numerics.checks import Unavailable
-from ..numerics.linalg import centred, weighted_mean
+from ..numerics.linalg import centred, observed_moments, weighted_mean
 from ..numerics.record import Array
 from .bases import Basis, BasisValues, Linear, independent_columns, whiten
 from .responses import Tabulated, tabulate
@@ -104,13 +104,6 @@ class Several(Tabulated):
             columns = _completed(np.hstack(blocks), weights)
         kept = independent_columns(centred(columns, weights))
         return columns[:, kept], [names[k] for k in kept]
-
-
-def observed_moments(columns: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation, in the rows where it is not NaN."""
-    shares = weighted_mean(1.0 * ~np.isnan(columns), weights)
-    level = weighted_mean(np.nan_to_num(columns), weights) / shares
-    return level, np.sqrt(weighted_mean(np.nan_to_num(columns - level) ** 2, weights) / shares)
 
 
 def _completed(columns: Array, weights: Array | None) -> Array:

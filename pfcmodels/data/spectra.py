@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from ..numerics.blocks import TILE, dense, spans
-from ..numerics.checks import Unavailable, check_count
-from ..numerics.linalg import reciprocal, weighted_mean
+from ..numerics.checks import Unavailable, check_count, require_memory
+from ..numerics.linalg import observed_moments, reciprocal
 from ..numerics.record import Array, Matrix
 from .dataset import Data, FeatureMap
 
@@ -15,6 +15,8 @@ _FEWEST_CHANNELS = 30
 """A shorter run of smooth columns is more likely to be repeated measurements."""
 _ROUGHNESS = 0.05
 """Of second differences, over the columns' own variance. Independent columns give 6."""
+_MOST_CELLS = 1_000_000
+"""Enough to tell a spectrum by, and few enough to cost no memory that matters."""
 
 
 class SpectralStep(FeatureMap):
@@ -25,6 +27,7 @@ class SpectralStep(FeatureMap):
             raise Unavailable(
                 "preprocess cannot be combined with adjust. Prepare the spectra beforehand."
             )
+        require_memory(4.0 * data.size, f"Preparing the spectra by {self}", "Use fewer rows.")
         return self
 
     def pull_back(self, coefficients: Array) -> Array:
@@ -34,6 +37,8 @@ class SpectralStep(FeatureMap):
 
 class SNV(SpectralStep):
     """(x − m)/s, for the mean m and standard deviation s of the row itself."""
+
+    learns = False
 
     def __str__(self) -> str:
         return "snv()"
@@ -76,6 +81,7 @@ class SavitzkyGolay(SpectralStep):
     window: int
     order: int
     deriv: int
+    learns = False
 
     def __post_init__(self) -> None:
         check_count("deriv", self.deriv, 0)
@@ -119,16 +125,11 @@ def is_spectrum(data: Data) -> bool:
     p = data.x.shape[1]
     if p < _FEWEST_CHANNELS:
         return False
-    rows = data.take(data.spaced_rows(2000))
+    rows = data.take(data.spaced_rows(int(np.clip(_MOST_CELLS // p, 30, 2000))))
     x = dense(rows.x)
 
     def typical_variance(columns: Array) -> float:
-        """The median over columns, each from the rows that have it."""
-        gaps = np.isnan(columns)
-        scale = reciprocal(weighted_mean(1.0 - gaps, rows.weights))
-        mean = weighted_mean(np.where(gaps, 0.0, columns), rows.weights) * scale
-        squares = weighted_mean(np.where(gaps, 0.0, columns - mean) ** 2, rows.weights)
-        return float(np.median(squares * scale))
+        return float(np.median(observed_moments(columns, rows.weights)[1] ** 2))
 
     def roughness(lag: int) -> float:
         return typical_variance(x[:, : -2 * lag] - 2.0 * x[:, lag:-lag] + x[:, 2 * lag :])

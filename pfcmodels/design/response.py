@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..data import responses
 from ..data.censored import Censored
-from ..data.several import Several, observed_moments
+from ..data.several import Several
+from ..numerics.linalg import observed_moments
 from ..numerics.record import Array
 from .formula.coding import fitted_values, observed_levels
 from .formula.encoder import missing_rows

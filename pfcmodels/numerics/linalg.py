@@ -153,6 +153,14 @@ def centred(values: Array, weights: Array | None) -> Array:
     return values - weighted_mean(values, weights)
 
 
+def observed_moments(columns: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation where it is not NaN; 0 if it is all NaN."""
+    gaps = np.isnan(columns)
+    scale = reciprocal(weighted_mean(1.0 - gaps, weights))
+    mean = weighted_mean(np.where(gaps, 0.0, columns), weights) * scale
+    return mean, np.sqrt(weighted_mean(np.where(gaps, 0.0, columns - mean) ** 2, weights) * scale)
+
+
 def whitening(values: Array, weights: Array | None) -> Array:
     """T such that values·T has unit covariance."""
     values = centred(values, weights)

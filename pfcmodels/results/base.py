@@ -1,44 +1,38 @@
 """What the results of every model share: prediction, residuals, the summary and saving."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import Results as StatsmodelsResults
 
 from ..data.completion import without_completion
-from ..data.dataset import Data, features
+from ..data.dataset import Data
 from ..data.responses import Numbers, Response
-from ..data.several import Several, observed_moments
-from ..design import DaskRows, Schema, is_dask, lazily, new_predictors, reject_not_finite
+from ..data.several import Several
+from ..design import DaskRows, Schema, is_dask, lazily
 from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
 from ..fitting.filling import filled
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..io.archive import Saveable, save
-from ..numerics.checks import Unavailable, check_choice, check_count
-from ..numerics.linalg import reciprocal, weighted_mean
-from ..numerics.record import Array, Matrix
-from ..plots.canvas import plot
-from ..plots.effects import draw_effects, effect_of
-from ..plots.reduction import draw_diagnostics
-from ..plots.tuning import draw_cv_curve
+from ..numerics.checks import Unavailable, check_choice
+from ..numerics.linalg import observed_moments, reciprocal, weighted_mean
+from ..numerics.record import Array
 from ..prediction.predictor import Predictor
 from ..prediction.reductions import PFCFit, Reduction
 from ..prediction.watch import Watch
 from ..selection.folds import Plan
 from .labels import as_response, as_table, not_classes, require_measured
+from .new_rows import labelled
 from .summary import Summary, design_notes, listed, response_notes
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from ..models.base import Model
 
 
@@ -285,69 +279,6 @@ class Results(Saveable, StatsmodelsResults):
         summary.extra_txt = "\n".join(summary.notes) or None
         return summary
 
-    def plot_effects(
-        self,
-        ax: "Axes | Sequence[Axes] | None" = None,
-        columns: str | Sequence[str] | None = None,
-        *,
-        top: int = 6,
-        method: str | None = None,
-    ) -> "Figure":
-        """Each leading predictor's effect on the prediction, or on the classes' probabilities.
-
-        The curves are accumulated local effects, centred at zero. A row is moved only between the
-        nearest two of 21 quantiles, which are marked on the axis, so that correlated predictors
-        stay near values that occur together. A 0/1 column shows its two values, and a factor's
-        level is compared with the reference level.
-
-        Each column moves alone, even one that a formula derived from another. Among nearly
-        collinear columns, such as a spectrum's, effects are large and offset each other.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes or a sequence of them, optional
-            Where to draw, with one predictor in each. The default is a new figure.
-        columns : str or list of str, optional
-            Predictors, or factors for all their columns. The default is those with the greatest
-            `importance`, in that order.
-        top : int
-            The most predictors to show, if `columns` is not given.
-        method : str, optional
-            As for `predict`.
-
-        Returns
-        -------
-        matplotlib Figure
-        """
-        fitted, schema, predictor = self._checked(), self._schema, self.predictor(method)
-        places = self._effect_columns(columns, check_count("top", top))
-        if ax is not None:
-            if (room := np.size(cast(Any, ax))) < (1 if columns is None else len(places)):
-                raise ValueError(
-                    f"{len(places)} predictors need as many Axes, and ax has {room}. Pass more, "
-                    "or leave ax out."
-                )
-            places = places[:room]
-        terms = np.array(schema.encoder.terms() if schema.encoder else schema.names, object)
-        effects = [
-            effect_of(fitted, predictor, own, np.flatnonzero(terms == terms[own])) for own in places
-        ]
-        return draw_effects(effects, list(schema.names[places]), fitted, method or self.method, ax)
-
-    @plot
-    def plot_diagnostics(self, ax: "Axes | Sequence[Axes] | None" = None) -> "Figure":
-        """Residuals against fitted values, with the most influential rows labelled."""
-        return draw_diagnostics(self._fitted, self._values(), self._fitted_index, ax)
-
-    @plot
-    def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
-        """The cross-validated error along the tuned parameter."""
-        if self._fit.tuning is None:
-            raise ValueError(
-                "Nothing in this fit was cross-validated. Leave a tuning value out to tune it."
-            )
-        return draw_cv_curve(self._fit.tuning, self._response.loss_name, ax)
-
     def save(self, path: str | os.PathLike[str], remove_data: bool = False) -> None:
         """Write a file for `pfcmodels.load`. A failure leaves an existing file as it was.
 
@@ -444,26 +375,6 @@ class Results(Saveable, StatsmodelsResults):
     def _by_direction(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, self._schema.names, self._axes, copy=True)
 
-    def _effect_columns(self, columns: str | Sequence[str] | None, top: int) -> list[int]:
-        varies = self._fit.reduction.varies
-        if columns is None:
-            sizes = np.where(varies, self.importance, 0) if self.ndir else np.zeros(1)
-            if not (sizes > 0).any():
-                raise ValueError(
-                    "No predictor takes part in this fit, so there are no effects to plot. Fit "
-                    "with at least one direction, or with a weaker penalty."
-                )
-            return [own for own in np.argsort(-sizes, kind="stable")[:top] if sizes[own] > 0]
-        names = (
-            list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-        )
-        found = (own for name in names for own in self._schema.positions(str(name)))
-        if not (places := [own for own in dict.fromkeys(found) if varies[own]]):
-            raise ValueError(
-                f"columns={columns!r} names no predictor that varies. Name one, or leave it out."
-            )
-        return places
-
     def _values(self) -> Array:
         return self.predictor().from_scores(self._fitted.inputs)
 
@@ -499,7 +410,7 @@ class Results(Saveable, StatsmodelsResults):
             if not isinstance(sample.x, DaskRows):
                 return label(predictor.from_scores(self._inputs()), sample.index)
             data = sample.x.source
-        function = partial(_labelled, self._schema, predictor, label, adjust)
+        function = partial(labelled, self._schema, predictor, label, adjust)
         if is_dask(data):
             return lazily(
                 function,
@@ -568,28 +479,3 @@ class Results(Saveable, StatsmodelsResults):
         }
         derived = replace(self._derived, rules=rules)
         return type(self)(self.model.without_rows(), self._request, fit, derived, self.nobs)
-
-
-def checked_scores(
-    schema: Schema, predictor: Predictor, x: Matrix, watch: Watch | None = None
-) -> Array:
-    """The scores of new rows. NaN passes through, and inf is an error that names its column."""
-    seen = features(predictor.steps, x)
-    scores = predictor.from_features(seen)
-    if not np.isfinite(scores).all():
-        reject_not_finite(x[np.flatnonzero(~np.isfinite(scores).all(axis=1))], schema, True)
-    if watch is not None:
-        watch.warn(seen, scores, stacklevel=5)  # At the line that called `predict`.
-    return scores
-
-
-def _labelled(
-    schema: Schema,
-    predictor: Predictor,
-    label: Callable[..., Any],
-    adjust: Any,
-    data: Any,
-    watch: Watch | None = None,
-) -> Any:
-    x, index = new_predictors(schema, data, adjust)
-    return label(predictor.from_scores(checked_scores(schema, predictor, x, watch)), index)

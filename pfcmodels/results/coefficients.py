@@ -23,10 +23,10 @@ from ..numerics.linalg import weighted_mean
 from ..numerics.record import Array, Matrix
 from ..numerics.threads import run_tasks
 from ..selection.validation import CrossValidation
-from .base import checked_scores
 from .domain import Distances, DomainResults, Measured
 from .intervals import ClassPrediction, Prediction, Predictions, check_alpha
 from .labels import as_response, as_table
+from .new_rows import checked_scores
 from .summary import Summary
 
 _SHOWN_COVARIATES = 10

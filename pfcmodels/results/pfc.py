@@ -59,8 +59,9 @@ class PFCResults(PFCInference, tag="results.pfc"):
         """Δ̂ as a p × p matrix, built when asked for."""
         if self._reduction.is_concealed:
             raise DataRemovedError(
-                "remove_data() kept only the diagonal of this Δ, in `variances`, since the rest "
-                "could rebuild the training rows. Ask for it before."
+                "Only the diagonal of this Δ is kept, in `variances`: the rest could rebuild the "
+                "training rows. Ask for it before remove_data(). A shrunk fit to over 6,000 sparse "
+                "predictors, and more rows, never has it."
             )
         names = self._schema.names
         return pd.DataFrame(self._reduction.delta.matrix(), names, names, copy=False)

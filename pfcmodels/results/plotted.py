@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,12 @@ from ..fitting.robust.estimator import Robust
 from ..numerics.checks import Unavailable, check_choice, check_count, check_flag
 from ..numerics.record import Array
 from ..plots.canvas import MOST_POINTS, plain_text, plot
+from ..plots.effects import draw_effects, effect_of
 from ..plots.predictors import Kind, Layout, choose_layout, draw_by_predictor
+from ..plots.reduction import draw_diagnostics
 from ..plots.responses import draw_responses, draw_risk_groups
 from ..plots.scores import Scores, draw_scores, draw_summary
+from ..plots.tuning import draw_cv_curve
 from ..selection.validation import CrossValidation
 from .summary import listed
 from .survival import SurvivalResults
@@ -146,6 +149,89 @@ class PlottedResults(SurvivalResults):
             values = values.sort_values(ascending=False, kind="stable")
         label, usual = self._importance_scale()
         return draw_by_predictor(values.to_frame(), values.to_numpy(), layout, label, ax, usual)
+
+    def plot_effects(
+        self,
+        ax: "Axes | Sequence[Axes] | None" = None,
+        columns: str | Sequence[str] | None = None,
+        *,
+        top: int = 6,
+        method: str | None = None,
+    ) -> "Figure":
+        """Each leading predictor's effect on the prediction, or on the classes' probabilities.
+
+        The curves are accumulated local effects, centred at zero. A row is moved only between the
+        nearest two of 21 quantiles, which are marked on the axis, so that correlated predictors
+        stay near values that occur together. A 0/1 column shows its two values, and a factor's
+        level is compared with the reference level.
+
+        Each column moves alone, even one that a formula derived from another. Among nearly
+        collinear columns, such as a spectrum's, effects are large and offset each other.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or a sequence of them, optional
+            Where to draw, with one predictor in each. The default is a new figure.
+        columns : str or list of str, optional
+            Predictors, or factors for all their columns. The default is those with the greatest
+            `importance`, in that order.
+        top : int
+            The most predictors to show, if `columns` is not given.
+        method : str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        fitted, schema, predictor = self._checked(), self._schema, self.predictor(method)
+        places = self._effect_columns(columns, check_count("top", top))
+        if ax is not None:
+            if (room := np.size(cast(Any, ax))) < (1 if columns is None else len(places)):
+                raise ValueError(
+                    f"{len(places)} predictors need as many Axes, and ax has {room}. Pass more, "
+                    "or leave ax out."
+                )
+            places = places[:room]
+        terms = np.array(schema.encoder.terms() if schema.encoder else schema.names, object)
+        effects = [
+            effect_of(fitted, predictor, own, np.flatnonzero(terms == terms[own])) for own in places
+        ]
+        return draw_effects(effects, list(schema.names[places]), fitted, method or self.method, ax)
+
+    @plot
+    def plot_diagnostics(self, ax: "Axes | Sequence[Axes] | None" = None) -> "Figure":
+        """Residuals against fitted values, with the most influential rows labelled."""
+        return draw_diagnostics(self._fitted, self._values(), self._fitted_index, ax)
+
+    @plot
+    def plot_cv(self, ax: "Axes | None" = None) -> "Figure":
+        """The cross-validated error along the tuned parameter."""
+        if self._fit.tuning is None:
+            raise ValueError(
+                "Nothing in this fit was cross-validated. Leave a tuning value out to tune it."
+            )
+        return draw_cv_curve(self._fit.tuning, self._response.loss_name, ax)
+
+    def _effect_columns(self, columns: str | Sequence[str] | None, top: int) -> list[int]:
+        varies = self._fit.reduction.varies
+        if columns is None:
+            sizes = np.where(varies, self.importance, 0) if self.ndir else np.zeros(1)
+            if not (sizes > 0).any():
+                raise ValueError(
+                    "No predictor takes part in this fit, so there are no effects to plot. Fit "
+                    "with at least one direction, or with a weaker penalty."
+                )
+            return [own for own in np.argsort(-sizes, kind="stable")[:top] if sizes[own] > 0]
+        names = (
+            list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        )
+        found = (own for name in names for own in self._schema.positions(str(name)))
+        if not (places := [own for own in dict.fromkeys(found) if varies[own]]):
+            raise ValueError(
+                f"columns={columns!r} names no predictor that varies. Name one, or leave it out."
+            )
+        return places
 
     def _draw_outcomes(self, held_out: bool | None, ax: Any) -> "Figure":
         data, response = self._fitted.data, self._response

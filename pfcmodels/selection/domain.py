@@ -10,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 from ..data.dataset import Data
 from ..data.spectra import SpectralStep, is_spectrum
 from ..numerics.blocks import gather, varying
+from ..numerics.checks import require_memory
 from ..numerics.linalg import column_squares
 from ..numerics.quantiles import weighted_quantiles
 from ..numerics.record import Array
@@ -53,6 +54,7 @@ def survey(data: Data, plan: Plan) -> Survey:
         _folds(own, rows, plan),
     )
     columns, x = _varying_part(data, rows)
+    require_memory(4.0 * x.size, f"T² and Q of {x.shape[1]:,} predictors", "Use predict().")
     spikes, is_spiked = None, np.zeros(len(rows), bool)
     is_prepared = any(isinstance(step, SpectralStep) for step in data.steps)
     if len(columns) > 2 and (is_prepared or is_spectrum(replace(own, x=x))):

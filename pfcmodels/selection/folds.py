@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.dataset import Data
+from ..data.dataset import Data, stable_order
 from ..numerics.checks import Unavailable, require_memory
 from ..numerics.record import Array, Record
 
@@ -46,11 +46,7 @@ class Folds(Record):
             own = y[np.unique(units, return_index=True)[1]]
             y = own + np.bincount(units, y - own[units]) / np.bincount(units)
         count = min(count, len(y))
-        shuffled = rng.permutation(len(y))
-        order = np.argsort(y)
-        if not np.diff(y[order]).all():
-            # The fast sort orders ties differently from one machine to another.
-            order = shuffled[np.argsort(y[shuffled], kind="stable")]
+        order = stable_order(y, rng.permutation(len(y)))
         if not data.response.is_discrete:
             runs = np.tile(np.arange(count, dtype=np.int32), (-(-len(y) // count), 1))
             dealt = rng.permuted(runs, axis=1).ravel()[: len(y)]

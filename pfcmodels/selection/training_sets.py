@@ -159,14 +159,14 @@ def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> I
     """
     if uses_moments(data):
         yield from _from_moments(f, data, folds, rows)
-    elif sparse.issparse(data.x) and not data.steps:
+    elif sparse.issparse(data.x) and not data.has_learned_steps:
         yield _from_sparse(f, data, np.arange(len(f)), _NO_ROWS)
         yield from (_from_sparse(f, data, train, test) for train, test in folds or ())
     elif (
         folds
         and folds.is_partition
         and folds.smallest_training > data.x.shape[1]
-        and not data.steps
+        and not data.has_learned_steps
     ):
         yield from _from_grams(f, data, folds)
     else:
@@ -175,7 +175,7 @@ def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> I
         for train, test in folds or ():
             yield (
                 _from_steps(f, data, train, test)
-                if data.steps
+                if data.has_learned_steps
                 else _from_rows(x, f, data, train, test)
             )
 
@@ -226,7 +226,7 @@ def partition_moments(data: Data, f: Array, folds: Folds, rows: bool) -> FoldMom
         if np.array_equal(f[:, :r], data.f):
             m = found.whole
             own = replace(m, mean_f=m.mean_f[:r], cross=m.cross[:r], gram_f=m.gram_f[:r, :r])
-            data._known_moments.setdefault(Detail.ROOT, own)
+            data.known_moments.setdefault(Detail.ROOT, own)
         return digest, found
 
     digest = _digest(f)

@@ -7,7 +7,6 @@ import pytest
 
 import pfcmodels as pm
 from pfcmodels.numerics import fused, moments
-from pfcmodels.numerics.blocks import take_sets
 from tests.helpers import arrays, close
 
 
@@ -52,13 +51,6 @@ def test_the_compiled_pass_serves_several_threads_and_finds_nan(calls):
     x[5, 7] = np.nan
     with pytest.raises(ValueError, match="x8"):
         slopes((y, x))
-
-
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("sets", [[[4, 1], [], [0, 2, 3]], [[0, 1, 2, 3], [1, 2, 3, 4]]], ids=str)
-def test_sets_of_rows_are_taken_in_either_layout(order, sets):
-    x, sets = np.arange(15.0).reshape(5, 3).copy(order), [np.array(own, int) for own in sets]
-    assert [own.tolist() for own in take_sets(x, sets)] == [x[own].tolist() for own in sets]
 
 
 def test_a_small_fit_does_not_load_numba():

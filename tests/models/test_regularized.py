@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.model_selection import KFold
@@ -33,6 +35,11 @@ def test_threshold_zeroes_small_rows(structure, basis):
     [("isotropic", None), ("diagonal", None), ("diagonal", pm.basis.poly(2))],
 )
 def test_threshold_cv_refits_gamma_in_each_fold(structure, basis):
+    def unextended(fit):
+        """Tuning judges the inverse rule as it is before it is continued beyond the range."""
+        own = fit.predictor()
+        return replace(own, rule=own.rule.inner) if fit.method == "inverse" else own
+
     y, x = arrays(60, 12)
     splits, weights = list(KFold(4).split(x)), np.arange(60) % 2 + 1
     curve = (
@@ -48,7 +55,7 @@ def test_threshold_cv_refits_gamma_in_each_fold(structure, basis):
             for a, _ in splits
         )
         predicted = np.concatenate(
-            [fit.predict(x[b]) for fit, (_, b) in zip(fits, splits, strict=True)]
+            [unextended(fit)(x[b])[:, 0] for fit, (_, b) in zip(fits, splits, strict=True)]
         )
         close(curve.loc[threshold, "error"], np.average((predicted - y) ** 2, weights=weights))
 

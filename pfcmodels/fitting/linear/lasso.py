@@ -74,7 +74,7 @@ class Lasso(Penalised):
         from .lasso_search import compact_folds, row_folds, search
 
         data, (n, p) = cv.data, cv.data.x.shape
-        can_share = data.in_memory and not data.steps
+        can_share = data.in_memory and not data.has_learned_steps
         can_hold = len(cv.folds) * min(n, p) * p <= _HELD
         if not (can_share or can_hold):
             return None
@@ -135,7 +135,7 @@ def _deepened(grid: Array) -> list[Array]:
 
 def _as_sparse(data: Data) -> Matrix | None:
     x = data.x
-    if data.steps or not data.in_memory:
+    if data.has_learned_steps or not data.in_memory:
         return None
     if sparse.issparse(x):
         return x

@@ -88,7 +88,7 @@ class PLS(Latent, Regression):
         grid = self.ncomp
         if not isinstance(grid, np.ndarray):
             grid = np.arange(1, (grid or min(FIRST_LIMIT, most)) + 1)
-        if n >= 2 * p or data.steps:
+        if n >= 2 * p or data.has_learned_steps:
             problems = from_covariances(data, tuner, self.standardize)
         else:
             problems = from_rows(data, tuner, self.standardize, int(grid[-1]))

@@ -10,6 +10,7 @@ from ...data.dataset import Data, features
 from ...data.responses import Numbers
 from ...data.spectra import SNV, SavitzkyGolay, is_spectrum, usual_steps
 from ...numerics.blocks import dense
+from ...numerics.checks import require_memory
 from ...numerics.linalg import centred, descending_eigh, regress, weighted_cross, weighted_mean
 from ...numerics.record import Array
 from ...prediction.rules import LinearRule
@@ -59,6 +60,8 @@ class Recipe(Estimator):
     def member(self, rows: Rows) -> Member:
         cv, data = rows.cv, rows.cv.data
         view, sample = partial(features, self.steps), rows.order[:_COORDINATE_ROWS]
+        what = f"A kernel fit to {data.x.shape[1]:,} predictors"
+        require_memory(6.0 * len(sample) * data.x.shape[1], what, 'Use features="linear".')
         coordinates = self._coordinates(view(dense(data.x[sample])), data.frequencies[sample])
         if self.transforms:
             y = Transformed.of(data.y, data.weights)

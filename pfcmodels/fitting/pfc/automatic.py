@@ -6,24 +6,19 @@ predictions lie closest to the consensus is the one that is fitted.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import islice
-from typing import ClassVar, NamedTuple, cast
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ...data.bases import Basis, Categorical, Linear, Polynomial, Spline
-from ...data.censored import Censored
+from ...data.bases import Basis
 from ...data.dataset import Data
-from ...data.responses import Classes, Numbers, Ordered, Response
-from ...data.several import Several
 from ...numerics.checks import Unavailable
 from ...numerics.linalg import softmax, weighted_cross, weighted_mean
 from ...numerics.record import Array
 from ...numerics.threads import cores_for_folds, one_blas_thread
-from ...prediction.links import HeldOut, on_basis
-from ...prediction.rules import LinearRule
+from ...prediction.links import HeldOut
 from ...selection.curves import Tuning
 from ...selection.folds import Plan
 from ...selection.validation import CrossValidation
@@ -33,147 +28,26 @@ from .bayes import Bayes
 from .diagonal import Diagonal
 from .independent import Independent
 from .isotropic import Isotropic
+from .searches import SEARCHES, Search
 from .shrunk import Shrunk
-from .shrunk_path import ShrunkPath, shrunk_paths
+from .shrunk_path import shrunk_paths
 from .shrunk_targets import PENALTIES
 from .suited import is_ample, is_correlated
 
-_NESTED_BASES = (Linear(), Polynomial(2), Polynomial(3), Spline(5))
-"""Each spans those before it, so one set of held-out predictions serves them all."""
 _TARGETS = {"identity": (0,), "total": (0, 1, 2, 3, 5, 9)}
 """For each target of a shrunk Δ, the numbers of relevance updates to try."""
 _TEMPERATURE = 12.0
 """A candidate whose n·log(error) is higher by this much has 1/e of the vote."""
 _COMPLEXITY = 2.0
 """Added to n·log(error) for a non-linear basis, and for each direction after the first."""
-_ROWS_AN_AXIS = 20
-"""With fewer, the held-out rows shape the axes enough to flatter a fit that keeps only some."""
 _RACED_ROWS = 150
 """From so many rows, a basis and dimension are first judged by their best target alone."""
 _MOST_DOUBLES = 200_000
 """A candidate with more held-out probabilities keeps them in single precision."""
 
 
-@dataclass(frozen=True)
-class _Search:
-    """The search within one basis, for a response that is a number."""
-
-    cv: CrossValidation
-    methods: ClassVar[tuple[str, ...]] = ("smooth",)
-
-    @classmethod
-    def bases(cls, data: Data) -> Iterator[Data]:
-        for k, basis in enumerate(_NESTED_BASES):
-            try:
-                wider = data.with_basis(basis)
-            except Unavailable:
-                return  # The response has too few values for this basis, and for the wider ones.
-            if k and 4 * wider.f.shape[1] > data.effective_n:
-                return
-            yield wider
-
-    @cached_property
-    def prior(self) -> LinearRule:
-        return on_basis(self.cv.data)
-
-    def ndirs(self, most: int) -> Sequence[int]:
-        """A link in more dimensions than these would have too few rows to learn from."""
-        return range(1, min(most, 3 if self.cv.data.effective_n < 500 else 4) + 1)
-
-    def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
-        """For each dimension up to `ndir`, the position that predicts best, and its misfit."""
-        responses, axes = self.cv.responses, path.axes[:, :ndir].swapaxes(1, 2)
-        misses = np.vstack(
-            [
-                responses.frequencies @ np.square((predicted - responses.f) @ axes[own])
-                for own, predicted in path.blocks()
-            ]
-        )
-        misfits = np.log(misses + 1e-300).cumsum(axis=1)
-        return misfits.argmin(axis=0), misfits.min(axis=0)
-
-    def complexity(self, ndir: int, method: str) -> float:
-        # The smooth link is the linear rule when nothing bends, and it guards against outliers.
-        curved = not isinstance(self.cv.data.basis, Linear)
-        return curved + ndir - 1 + 0.5 * (method == "linear")
-
-
-class _ClassSearch(_Search):
-    methods = ("inverse", "smooth")
-
-    @classmethod
-    def bases(cls, data: Data) -> Iterator[Data]:
-        yield data
-
-    def ndirs(self, most: int) -> Sequence[int]:
-        return sorted({most, max(most - 1, 1), (most + 1) // 2})
-
-    def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
-        candidates = (Shrunk().on_path(path, k, ndir) for k in range(len(path.penalties)))
-        values = (own.predictions("inverse", self.prior, self.cv.responses) for own in candidates)
-        errors = self.cv.sizes @ self.cv.scored_losses(values)
-        return np.full(ndir, errors.argmin()), np.full(ndir, errors.min())
-
-    def complexity(self, ndir: int, method: str) -> float:
-        return float(method == "smooth")
-
-
-class _OrderedSearch(_ClassSearch):
-    @classmethod
-    def bases(cls, data: Data) -> Iterator[Data]:
-        """The levels' order; and indicators, in case the classes do not lie along one line."""
-        return map(data.with_basis, (Linear(), Categorical()))
-
-    def complexity(self, ndir: int, method: str) -> float:
-        return _Search.complexity(self, ndir, method) + super().complexity(ndir, method)
-
-
-class _CensoredSearch(_Search):
-    @classmethod
-    def bases(cls, data: Data) -> Iterator[Data]:
-        yield data.with_basis(Linear())
-
-
-class _SeveralSearch(_Search):
-    @classmethod
-    def bases(cls, data: Data) -> Iterator[Data]:
-        return islice(super().bases(data), 2)
-
-    def ndirs(self, most: int) -> Sequence[int]:
-        """Fewer than one a response only if the rows settle the axes, which all folds share."""
-        data = self.cv.data
-        count = min(most, len(data.response.names))
-        is_settled = data.effective_n >= _ROWS_AN_AXIS * data.f.shape[1]
-        fewer = [2**k for k in range(count.bit_length())] * is_settled
-        return sorted({*fewer, count, min(count + 1, most)})
-
-    def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
-        """By the error in the responses, to which a faint contrast among them adds little."""
-        responses, losses = self.cv.responses, []
-        weights, gaps = responses.weights, responses.targets - self.prior.intercept
-        for k, axes in enumerate(path.axes[:, :ndir]):
-            scores, slopes = path.at(k) @ axes.T, axes @ self.prior.slopes
-            # ‖gaps − Σ scoreⱼ·slopeⱼ‖² over the first d directions, less its constant part.
-            products = weighted_cross(scores, scores, weights) * (slopes @ slopes.T)
-            fitted = (weighted_cross(scores, gaps, weights) * slopes).sum(axis=1)
-            losses.append(products.cumsum(axis=0).cumsum(axis=1).diagonal() - 2 * fitted.cumsum())
-        return np.argmin(losses, axis=0), np.min(losses, axis=0)
-
-    def complexity(self, ndir: int, method: str) -> float:
-        return super().complexity(1, method) + (ndir - 1) / len(self.cv.data.response.names)
-
-
-_SEARCHES: dict[type[Response], type[_Search]] = {
-    Numbers: _Search,
-    Classes: _ClassSearch,
-    Ordered: _OrderedSearch,
-    Censored: _CensoredSearch,
-    Several: _SeveralSearch,
-}
-
-
 class _Entry(NamedTuple):
-    search: _Search
+    search: Search
     candidate: Candidate
     method: str
     misfit: float | None
@@ -193,7 +67,7 @@ class Automatic(Estimator):
     title = "fit_auto()"
 
     def fit(self, data: Data, plan: Plan) -> Fitted:
-        kind, cv = _SEARCHES[type(data.response)], CrossValidation(data, plan)
+        kind, cv = SEARCHES[type(data.response)], CrossValidation(data, plan)
         data.require_in_memory("fit_auto()")
         with one_blas_thread():
             searches = [
@@ -228,8 +102,8 @@ class Automatic(Estimator):
         return replace(fitted, fit=fit)
 
     def _candidates(
-        self, searches: Sequence[_Search]
-    ) -> Iterator[tuple[_Search, Candidate, float | None]]:
+        self, searches: Sequence[Search]
+    ) -> Iterator[tuple[Search, Candidate, float | None]]:
         widest, given, options = searches[-1].cv, self.given, []
         for search in searches:
             most = min(search.cv.data.f.shape[1], widest.data.p)

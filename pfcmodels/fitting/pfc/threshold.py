@@ -51,10 +51,10 @@ class Thresholded(Sparse):
             return self.at(ndir, data, cv.plan)
         # The linear rule's errors come from cumulative sums, so its grid can be finer.
         is_one = data.targets.shape[1] == 1
-        by_sums = self.default_method(data) == "linear" and is_one and not data.steps
+        by_sums = self.default_method(data) == "linear" and is_one and not data.has_learned_steps
         grid = _grid(sizes, ndir, 80 if by_sums else 25)
         errors: Iterable[Array]
-        if data.steps:
+        if data.has_learned_steps:
             errors = cv.map(partial(self._refitted_losses, cv, ndir, grid))
         else:
             folds = fold_moments(data, cv.folds, self.plain.detail)
