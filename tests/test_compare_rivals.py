@@ -28,7 +28,7 @@ WEIGHTS /= WEIGHTS.mean()
 def classes(count, p=6):
     """With labels whose order is not the alphabet's."""
     df = frame(80, p)
-    return df.assign(y=pd.qcut(df.y, count, labels=list("zam")[:count]))
+    return df.assign(y=pd.qcut(df.y, count, labels=list("zam")[:count]).cat.as_unordered())
 
 
 def test_rivals_are_cloned_and_fitted_in_each_fold():

@@ -141,7 +141,7 @@ def test_small_integers_do_not_overflow(df):
         ("y ~ 0 + x1", "always have an intercept"),
         ("y ~ 1", "no predictors"),
         ("y ~ y + x1", "also a predictor"),
-        ("y + x1 ~ x2", "several responses"),
+        ("y + ~ x2", "lacks a variable"),
         ("y", "response ~ predictors"),
         ("y ~ (x1", "brackets"),
         ("y ~ x1 +", "lacks an operand"),

@@ -101,7 +101,7 @@ def test_covariates_give_the_least_squares_fit(name, study):
 
 
 def test_covariates_give_lda_on_predictors_and_covariates(study):
-    study["y"] = pd.qcut(study.y, 3, labels=list("uvw"))
+    study["y"] = pd.qcut(study.y, 3, labels=list("uvw")).cat.as_unordered()
     res = pm.pfc(f"y ~ {RIGHT}", study, structure="unstructured", adjust="age").fit()
     lda = LinearDiscriminantAnalysis(solver="lsqr").fit(res.model.exog, study.y)
     close(res.predict_proba(), lda.predict_proba(res.model.exog))

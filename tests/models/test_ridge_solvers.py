@@ -144,7 +144,7 @@ def test_a_sparse_fit_without_its_data_keeps_no_rows():
     variances = res.variances
     res.remove_data()
     close(res.variances, variances)
-    with pytest.raises(ValueError, match="only the diagonal"):
+    with pytest.raises(ValueError, match="Only the diagonal"):
         _ = res.delta
 
 
@@ -186,7 +186,7 @@ def test_a_level_seen_only_in_held_out_rows_is_left_out_of_that_fold():
 
 def test_paths_that_are_made_as_needed_give_the_same_search(monkeypatch):
     y, x = arrays(150, 5)
-    model = pm.PFCModel(pd.qcut(y, 7), x, features="linear")
+    model = pm.PFCModel(pd.qcut(y, 7).as_unordered(), x, features="linear")
     expected = model.fit_auto().selection["error"]
     monkeypatch.setattr(shrunk_path, "_MOST_HELD", 3000)
     close(model.fit_auto().selection["error"], expected)
