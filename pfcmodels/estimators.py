@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .design import as_matrix
+from .design import Surv, as_matrix
 from .models.plans import CVRule
 from .numerics.blocks import dense
 from .results.new_rows import checked_scores
@@ -25,12 +25,14 @@ except ImportError as error:
     raise ImportError(
         "pfcmodels.estimators needs scikit-learn: pip install scikit-learn"
     ) from error
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .models.pfc import Features, PFCModel, Structure
 from .numerics.checks import check_choice
+from .numerics.concordance import discordance
 from .numerics.record import Array
 
 __all__ = ["PFC", "PFCClassifier", "PFCRegressor"]
@@ -105,7 +107,7 @@ class _Estimator(BaseEstimator):
         ----------
         X : array-like or sparse matrix, n × p
         y : array-like
-            For `PFCRegressor`, one column or several.
+            Except for `PFCClassifier`, it may also be several columns, or `Surv`.
         sample_weight : array-like, optional
             Relative weights, as `PFCModel`'s `weights`.
         groups, freq_weights : array-like, optional
@@ -142,7 +144,12 @@ class _Estimator(BaseEstimator):
         check_choice("missing", self.missing, ("raise", "model"))
         rows["missing"] = self.missing
         model = PFCModel(
-            self._response(y, categories), X, self.basis, self.ndir, self.structure, **rows
+            y if isinstance(y, Surv) else self._response(y, categories),
+            X,
+            self.basis,
+            self.ndir,
+            self.structure,
+            **rows,
         )
         options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
         tuning = {
@@ -161,14 +168,17 @@ class _Estimator(BaseEstimator):
         return self
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """y may have several columns if the tags say so, and then gaps under missing="model"."""
-        takes_several = self.__sklearn_tags__().target_tags.multi_output
-        if not (takes_several and getattr(np.asarray(y), "shape", ())[1:] > (1,)):
-            return validate_data(self, X, y, ensure_min_samples=2, **_INPUT)
-        finite = {"ensure_all_finite": "allow-nan" if self.missing == "model" else True}
-        return validate_data(
-            self, X, y, validate_separately=(_INPUT | {"ensure_min_samples": 2}, finite)
-        )
+        """Except in a classifier, y may be censored times, or several columns with gaps."""
+        options = _INPUT | {"ensure_min_samples": 2}
+        if not isinstance(self, ClassifierMixin):
+            if isinstance(times := Surv.structured(y) or y, Surv):
+                times = times[:]
+                times.index = None  # Rows are matched by position here.
+                return validate_data(self, X, np.zeros(len(times)), **options)[0], times
+            if np.asarray(y).shape[1:] > (1,):
+                gaps = {"ensure_all_finite": "allow-nan" if self.missing == "model" else True}
+                return validate_data(self, X, y, validate_separately=(options, gaps))
+        return validate_data(self, X, y, **options)
 
     def _keep(self, results: PFCResults) -> None:
         self.results_, reduction = results, results.predictor(self.method).reduction
@@ -297,6 +307,31 @@ class PFCRegressor(RegressorMixin, _Estimator):
         """
         values = self._values(X)
         return self.results_.model.schema.kind.decode(values)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the responses where each is observed; or for times, the concordance.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        weights = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight)
+        if isinstance(times := Surv.structured(y) or y, Surv):
+            time, event = times.numbers()
+            return 1 - float(np.average(discordance(predicted, time, event, weights), 0, weights))
+        columns = (np.asarray(own, float).reshape(len(weights), -1).T for own in (y, predicted))
+        pairs = [(own, guess, ~np.isnan(own)) for own, guess in zip(*columns, strict=True)]
+        return float(
+            np.mean(
+                [r2_score(a[rows], b[rows], sample_weight=weights[rows]) for a, b, rows in pairs]
+            )
+        )
 
 
 class PFCClassifier(ClassifierMixin, _Estimator):

@@ -88,22 +88,25 @@ def compare(
     )
     chosen = read_methods(methods, model)
     rows = model.data.require_in_memory("compare()")
-    outer = CrossValidation(rows, read_plan(model, cv, rule, seed, 1), is_outer=True)
+    plan, places = read_plan(model, cv, rule, seed, 1), np.arange(len(rows.y))
+    if isinstance(plan.cv, int):
+        places, rows = rows.untallied()
+    outer = CrossValidation(rows, plan, is_outer=True)
     folds = outer.folds
-    require_two_classes(outer, model.endog)
+    require_two_classes(outer, model.endog[places])
     outcomes = run_tasks(
         partial(_fold, outer, list(chosen.values())), range(len(folds)), n_jobs, "folds"
     )
 
     (tested, shares), losses, reasons, measures = pooled_rows(outer), {}, {}, {}
     y, response = rows.y[tested], rows.response
-    places = np.arange(len(folds)).repeat(list(map(len, folds.tests)))
+    numbers = np.arange(len(folds)).repeat(list(map(len, folds.tests)))
     for name, pieces in zip(chosen, zip(*outcomes, strict=True), strict=True):
         if failures := [own for own in pieces if isinstance(own, Unavailable)]:
             reasons[name] = failures[0].named(model.schema.names)
             continue
         own = Predictions.joined(cast(Sequence[Predictions], pieces))
-        errors = response.errors(own.values, y, shares, places)
+        errors = response.errors(own.values, y, shares, numbers)
         losses[name] = pd.Series(errors).groupby(tested).mean()
         if response.is_discrete:
             measures[name] = own.measures(response, y, shares)
@@ -112,7 +115,7 @@ def compare(
     if not losses:
         raise ValueError(f"No method applies. {' '.join(f'{k}: {v}' for k, v in reasons.items())}")
     once = np.unique(tested)
-    table = pd.DataFrame(losses).set_axis(model.sample.index[once])
+    table = pd.DataFrame(losses).set_axis(model.sample.index[places[once]])
     further, steps = pd.DataFrame(measures).T, model.preprocess or ()
     return Comparison(
         model.schema, len(folds), table, rows.responses(once), reasons, further, steps

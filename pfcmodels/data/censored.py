@@ -12,7 +12,7 @@ from ..numerics.checks import Unavailable
 from ..numerics.concordance import discordance
 from ..numerics.linalg import reciprocal
 from ..numerics.record import Array
-from .bases import Basis, BasisValues, Linear, whiten
+from .bases import Basis, BasisValues, Linear
 from .responses import Tabulated
 
 
@@ -24,6 +24,8 @@ class Censored(Tabulated):
     μ + Γβz and censoring is independent, X given what was seen has the same Γβ on this target.
     """
 
+    events: float = 0.0
+    """How many there are in the rows in use."""
     holds = "censored times"
     loss_name, error_name = "mean sq. error of the score", "1 - concordance"
     score_name = "Concordance"
@@ -53,6 +55,12 @@ class Censored(Tabulated):
         scores = (densities[0] - densities[1]) * reciprocal(high - low)
         return replace(self, values=scores[:, None])
 
+    def reversed(self) -> Self:
+        """With censoring as the event. At one time, the true events come first."""
+        events, times = self.outcomes.T
+        order = 2 * np.unique(times, return_inverse=True)[1] - events
+        return replace(self, outcomes=np.column_stack([1 - events, order]))
+
     def observed(self, y: Array) -> Array:
         """(time, event)."""
         return self.outcomes[y, ::-1]
@@ -69,10 +77,10 @@ class Censored(Tabulated):
     def evaluate(self, basis: Basis, y: Array, weights: Array | None) -> BasisValues:
         if isinstance(basis, Linear):
             return basis.evaluate(self.values[y, 0], weights)
-        return whiten(self._columns(basis, y, weights)[0], weights)
+        return super().evaluate(basis, y, weights)
 
-    def basis_names(self, basis: Basis, y: Array) -> Sequence[str]:
-        return self.names if isinstance(basis, Linear) else self._columns(basis, y, None)[1]
+    def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
+        return self.names if isinstance(basis, Linear) else super().basis_names(basis, y)
 
     def _columns(self, basis: Basis, y: Array, weights: Array | None) -> tuple[Array, list[str]]:
         """The event's indicator, and the basis of the score within each status."""

@@ -20,6 +20,8 @@ from .responses import Numbers, Response
 
 _FEW_COLUMNS = 250
 """For so few, X′X costs less than reading partitions again, and it saves the second read."""
+_MOST_UNTALLIED = 5e7
+"""Numbers: 400 MB."""
 
 
 class FeatureMap(Record):
@@ -257,6 +259,23 @@ class Data:
     def take(self, rows: Array) -> "Data":
         """These rows as they are: nothing is learned again."""
         return self._rows(rows, take_rows(self.x, rows), self.groups)
+
+    def untallied(self) -> tuple[Array, "Data"]:
+        """A table of counts as a row for each observation, and the table's row behind each.
+
+        Holding out a whole cell would hide it from the fit, which would then do worse than chance.
+        """
+        raw, counts = self.source or self, self.counts
+        is_whole = (
+            counts is not None
+            and not (counts % 1).any()
+            and self.n * raw.x.shape[1] < _MOST_UNTALLIED
+        )
+        if counts is None or not (is_whole and self.groups is None and raw._are_tallies):
+            return np.arange(len(self.y)), self
+        rows = np.arange(len(counts)).repeat(counts.astype(int))
+        each = replace(raw, weights=raw.frequencies / counts, counts=None).take(rows)
+        return rows, each.with_basis(self.basis, self.steps)
 
     def responses(self, rows: Array) -> "Data":
         """These rows without their predictors, which is all that a prediction rule needs."""

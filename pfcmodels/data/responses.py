@@ -9,7 +9,7 @@ import numpy as np
 from ..numerics.checks import Unavailable
 from ..numerics.linalg import centred, weighted_mean
 from ..numerics.record import Array, Record
-from .bases import Basis, BasisValues, Categorical, Linear, indicators
+from .bases import Basis, BasisValues, Categorical, Given, Linear, indicators, whiten
 
 
 class SoftRange(Record):
@@ -148,8 +148,18 @@ class Tabulated(Response):
     def observed(self, y: Array) -> Array:
         return self.outcomes[y]
 
+    def evaluate(self, basis: Basis, y: Array, weights: Array | None) -> BasisValues:
+        return whiten(self._columns(basis, y, weights)[0], weights)
+
+    def basis_names(self, basis: Basis, y: Array) -> Sequence[str] | None:
+        return None if isinstance(basis, Given) else self._columns(basis, y, None)[1]
+
     def require_one_number(self, what: str, remedy: str) -> None:
         raise self.refusal(what, "one response that is fully observed", remedy)
+
+    def _columns(self, basis: Basis, y: Array, weights: Array | None) -> tuple[Array, list[str]]:
+        """The basis, and the names of its columns."""
+        raise NotImplementedError
 
 
 def tabulate(columns: Array) -> tuple[Array, Array]:
@@ -212,8 +222,10 @@ class Classes(Response):
 
 
 class Ordered(Classes):
-    """Classes in order. A basis is a function of the level's number: 0, 1, 2, …"""
+    """Classes in order. A basis is a function of 0, 1, 2, … for the levels that occur."""
 
+    levels: tuple[Any, ...]
+    """All the categories, also those that no row has."""
     default_basis, has_order = Linear(), True
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from ..numerics.checks import Unavailable
 from ..numerics.linalg import centred, observed_moments, weighted_mean
 from ..numerics.record import Array
-from .bases import Basis, BasisValues, Linear, independent_columns, whiten
+from .bases import Basis, Linear, independent_columns
 from .responses import Tabulated, tabulate
 
 _EM_STEPS = 30
@@ -81,12 +81,6 @@ class Several(Tabulated):
     def floor(self, y: Array) -> Array:
         return np.where((self.outcomes[y] < 0).any(axis=0), -np.inf, 0.0)
 
-    def evaluate(self, basis: Basis, y: Array, weights: Array | None) -> BasisValues:
-        return whiten(self._columns(basis, y, weights)[0], weights)
-
-    def basis_names(self, basis: Basis, y: Array) -> Sequence[str]:
-        return self._columns(basis, y, None)[1]
-
     def _columns(self, basis: Basis, y: Array, weights: Array | None) -> tuple[Array, list[str]]:
         """The basis of each response, less any column that others determine, as in a mixture."""
         numbers = self.decode(self.values[y]) if self.is_filled else self.outcomes[y]
@@ -96,7 +90,12 @@ class Several(Tabulated):
             blocks, names = [], []
             for name, own in zip(self.labels, numbers.T, strict=True):
                 rows = ~np.isnan(own)
-                f, triangle = basis.evaluate(own[rows], None if weights is None else weights[rows])
+                try:
+                    f, triangle = basis.evaluate(
+                        own[rows], None if weights is None else weights[rows]
+                    )
+                except Unavailable as error:
+                    raise Unavailable(f"For {name!r}: {error}") from None
                 blocks.append(np.full((len(own), len(triangle)), np.nan))
                 blocks[-1][rows] = f @ triangle
                 ends = basis.names(own[rows]) or [f"f{k + 1}" for k in range(len(triangle))]

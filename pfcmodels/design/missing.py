@@ -10,7 +10,10 @@ from ..numerics.record import Array
 from .formula.syntax import quoted
 from .table import Table
 
-_MODEL = 'PFC can keep the rows that lack only predictors, with missing="model".'
+_MODEL = (
+    'With missing="model", PFC can keep rows that lack predictors, and any model those that lack '
+    "some of several responses."
+)
 
 
 class Searchable(Protocol):

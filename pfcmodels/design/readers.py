@@ -1,8 +1,10 @@
 """The two ways in: a formula with a frame, or `endog` with `exog`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -70,7 +72,14 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     table = _subset(table, options)
     covariates = Covariates.read(options.adjust, table)
     if frame is None:
-        if options.missing == "model" and sparse.issparse(x):
+        if (
+            options.missing == "model"
+            and sparse.issparse(x)
+            and response.parts[1:]
+            and np.isfinite(x.data).all()
+        ):
+            options = replace(options, missing=None)  # Only responses can be missing.
+        elif options.missing == "model" and sparse.issparse(x):
             raise ValueError(
                 'missing="model" fills the gaps of a dense matrix, and this one is sparse. Pass '
                 'exog.toarray(), or missing="drop".'

@@ -18,7 +18,7 @@ from .formula.expressions import Expression
 from .formula.names import resolve
 from .formula.statistics import Weighting
 from .formula.syntax import Formula
-from .survival import Surv, read_events, read_times, require_events, time_and_event
+from .survival import Surv, counted_events, read_events, read_times, time_and_event
 from .table import (
     Table,
     as_frame,
@@ -133,9 +133,9 @@ class Response:
             # As in R, the coding is read from all rows, also those that are not in use.
             values = _with_gaps(status[0], table.whole(), None)
             events = table.in_use(read_events(values, status[0].name))
-        require_events(times, events, weighting.counts, self.parts[-1].name)
+        count = counted_events(times, events, weighting.counts, self.parts[-1].name)
         y, outcomes = responses.tabulate(np.column_stack([events, times]))
-        return Coded(y, Censored(self.name), outcomes)
+        return Coded(y, Censored(self.name, count), outcomes)
 
 
 def _with_gaps(part: Expression, table: Table, weighting: Weighting | None) -> Any:
@@ -193,8 +193,9 @@ def _coded(values: Any, name: str, as_classes: bool) -> Coded:
     if classes is None:
         return Coded(y, responses.Numbers(name))
     # Two classes have only one order, and the same fit either way.
-    is_ordered = getattr(values.dtype, "ordered", False) and len(classes) > 2
-    return Coded(y, (responses.Ordered if is_ordered else responses.Classes)(name, classes))
+    if getattr(values.dtype, "ordered", False) and len(classes) > 2:
+        return Coded(y, responses.Ordered(name, classes, tuple(values.dtype.categories.tolist())))
+    return Coded(y, responses.Classes(name, classes))
 
 
 def _reject_unlikely_classes(labels: pd.Series, name: str) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..numerics.record import Array
 from .formula.syntax import Formula
-from .table import as_series, is_instance, is_time
+from .table import as_series, is_instance, is_time, plain
 
 _FEWEST_EVENTS = 5
 """Fewer could leave a training set of a nested fold with none."""
@@ -51,12 +51,39 @@ class Surv:
 
     @classmethod
     def structured(cls, endog: Any) -> "Surv | None":
-        """From scikit-survival's array of (event, time) records, if that is what `endog` is."""
-        names = getattr(getattr(endog, "dtype", None), "names", None) or ()
-        if len(names) != 2 or endog.dtype[0].kind != "b":
+        """From records of a time and a boolean event, as in scikit-survival, if `endog` is such."""
+        fields = [
+            endog[name] for name in getattr(getattr(endog, "dtype", None), "names", None) or ()
+        ]
+        if len(fields) != 2:
             return None
-        event, time = (endog[name] for name in names)
-        return cls(time, event)
+        time, event = sorted(fields, key=lambda own: own.dtype.kind == "b")
+        if event.dtype.kind == "b":
+            return cls(time, event)
+        if any(np.isin(own, (0, 1)).all() for own in fields):
+            raise ValueError(
+                "These records could be a time and a status, or two responses. Pass "
+                "pm.Surv(time, event) for the first, or a data frame for the second."
+            )
+        return None
+
+    def numbers(self) -> tuple[Array, Array]:
+        """The times, and 1 for each event and 0 for each censored row."""
+        time, *status = (plain(column) for _, column in self.frame.items())
+        events = read_events(status[0], str(status[0].name)) if status else np.ones(len(self))
+        return read_times(time, str(time.name)), events
+
+    @property
+    def shape(self) -> tuple[int]:
+        """One entry for each row, so that scikit-learn can split it."""
+        return (len(self),)
+
+    def __getitem__(self, rows: Any) -> "Surv":
+        """The rows at these positions."""
+        rows = np.arange(len(self))[rows].reshape(-1)
+        taken = Surv(*(column for _, column in self.frame.iloc[rows].items()))
+        taken.index = None if self.index is None else self.index[rows]
+        return taken
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -94,6 +121,8 @@ def read_times(values: Any, name: str) -> Array:
 
 def read_events(values: Any, name: str) -> Array:
     """1 for an event and 0 for censoring. As in R, a greatest value of 2 means 1 and 2."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = plain(values.astype(object))
     if values.ndim == 1 and values.dtype.kind in "iufb":
         codes = np.array(values, float)
         codes -= np.nanmax(codes) == 2
@@ -101,14 +130,16 @@ def read_events(values: Any, name: str) -> Array:
             return codes
     seen = pd.Series(np.ravel(values)).dropna().unique().tolist()
     seen = [int(own) if isinstance(own, float) and own.is_integer() else own for own in seen]
+    remedy = f"Say which value is the event, as in Surv(time, {name} == {max(seen, key=str)!r})."
     raise ValueError(
         f"The status {name!r} must be binary: 0 and 1, 1 and 2, or False and True. It holds "
-        f"{', '.join(map(repr, seen[:5]))}{', …' * (len(seen) > 5)}. Say which value is the "
-        f"event, as in Surv(time, {name} == {max(seen, key=str)!r})."
+        f"{', '.join(map(repr, seen[:5]))}"
+        + (", … The time comes first: Surv(time, event)." if len(seen) > 5 else f". {remedy}")
     )
 
 
-def require_events(times: Array, events: Array, counts: Array | None, name: str) -> None:
+def counted_events(times: Array, events: Array, counts: Array | None, name: str) -> float:
+    """Their number, or an error if they cannot be fitted."""
     if (count := events.sum() if counts is None else events @ counts) < _FEWEST_EVENTS:
         raise ValueError(
             f"{name!r} marks {count:g} events in the {len(times):,} rows in use, and a fit needs "
@@ -122,3 +153,4 @@ def require_events(times: Array, events: Array, counts: Array | None, name: str)
             f"No row outlives another in {name!r}: every event is at the last time, {first:g}. "
             "Check the times."
         )
+    return float(count)

@@ -41,3 +41,5 @@ class Derived:
     """Like `rules`, by method."""
     scores: Array | None = None
     """The training R² of each of several responses."""
+    censoring: Array | None = None
+    """The positions of the predictors that censoring depends on."""

@@ -91,9 +91,9 @@ RECORDS: dict[str, tuple[type, str]] = {
     "design.factor": (Factor, "expression levels width numeric_inputs rowwise"),
     "design.product": (Product, "factors contrasts term"),
     "design.expression": (Expression, "name code variables constants modules one_by_one"),
-    "response.ordered": (Ordered, "name labels"),
+    "response.ordered": (Ordered, "name labels levels"),
     "response.several": (Several, "name labels spreads is_filled outcomes values"),
-    "response.censored": (Censored, "name outcomes values"),
+    "response.censored": (Censored, "name events outcomes values"),
     "step.adjust": (Adjust, "count given centre white slopes explained level"),
     "estimator.suited": (Suited, "ndir"),
     "estimator.isotropic": (Isotropic, "ndir"),
@@ -179,7 +179,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "derived": (
         Derived,
         "rules intervals errors covariance training_error score spreads score_spreads explained "
-        "importance activity misfit gap_variance domain watch hazards scores",
+        "importance activity misfit gap_variance domain watch hazards scores censoring",
     ),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

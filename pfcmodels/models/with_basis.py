@@ -35,6 +35,12 @@ class BasisModel(Model):
         if cast(Basis, self.basis).needs_numbers and not self.schema.kind.has_order:
             remedy = "Leave out `basis`, or convert the response to numbers."
             self.schema.kind.require_numbers(f"The basis {self.basis}", remedy)
+        count, n = len(self.schema.kind.names), len(self.sample.y)
+        if count >= n - 1 > 1 and self.ndir is None:
+            raise ValueError(
+                f"{count} responses are too many for a direction each in {n} rows. Give a small "
+                "ndir, or use pls() or ridge()."
+            )
         super()._check()
         estimator = cast(Reducer, self.estimator)
         if estimator.ndir in ("aic", "bic", "lrt"):

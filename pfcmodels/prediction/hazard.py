@@ -4,14 +4,23 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ..numerics.linalg import reciprocal, weighted_mean
+from ..numerics.quantiles import weighted_quantiles
 from ..numerics.record import Array, Record
 
 _STEEPEST = 10.0
 """Per standard deviation of the risk. If it orders the times perfectly, b has no finite best."""
+_TAIL = 0.01
+"""Risks beyond this quantile are pulled in to it, since one wild row would flatten every curve."""
+_STEPS = 8
+"""The start is exact to second order in hr, and convergence is quadratic."""
 
 
 class Hazard(Record):
-    """Cox's model with one covariate, and Breslow's Λ. statsmodels' own takes no weights."""
+    """Proportional hazards in one covariate, for times that may be tied (Prentice and Gloeckler).
+
+    A row at risk at the k-th time has its event with chance 1 − exp(−hₖr), where r = exp(b·risk).
+    At b = 0 that gives the Kaplan–Meier curve. statsmodels' Cox model takes no weights.
+    """
 
     centre: float
     slope: float
@@ -22,21 +31,39 @@ class Hazard(Record):
     @classmethod
     def learn(cls, risk: Array, times: Array, events: Array, weights: Array) -> "Hazard":
         """From held-out risks. Those that rank worse than chance get b = 0: one curve for all."""
+        risk = risk.clip(*weighted_quantiles(risk, weights, np.array([_TAIL, 1 - _TAIL])))
         centre = float(weighted_mean(risk, weights))
         scale = reciprocal(np.sqrt(weighted_mean(np.square(risk - centre)[:, None], weights)))[0]
-        z, (grid, ranks) = (risk - centre) * scale, np.unique(times, return_inverse=True)
-        deaths = np.bincount(ranks, weights * events)
+        z, is_event = (risk - centre) * scale, events > 0
+        grid, places = np.unique(times[is_event], return_inverse=True)
+        # How many of those times each row is known to have outlived.
+        outlived, own = np.searchsorted(grid, times, "right") - is_event, weights[is_event]
 
-        def at_risk(slope: float) -> Array:
-            return np.bincount(ranks, weights * _ratios(slope * z))[::-1].cumsum()[::-1]
+        def solve(slope: float) -> tuple[float, Array]:
+            """−log-likelihood at the best h, where Σ wr/(exp(hr) − 1) over the events is Σ wr
+            over the survivors. The left side is log-convex, so Newton's steps rise to the root."""
+            r = _ratios(slope * z)
+            survivors = np.bincount(outlived, weights * r, len(grid) + 1)[::-1].cumsum()[::-1][1:]
+            r, is_last = r[is_event], survivors == 0
+            survivors[is_last] = 1.0
+            h = np.bincount(places, own) / (survivors + np.bincount(places, own * r) / 2)
+            for _ in range(_STEPS):
+                odds = 1 / np.expm1((h[places] * r).clip(max=300))
+                left = np.bincount(places, own * r * odds)
+                h += (
+                    np.log(left / survivors)
+                    * left
+                    / np.bincount(places, own * r**2 * odds * (1 + odds))
+                )
+            spent = h[~is_last] @ survivors[~is_last]
+            h[is_last] = np.inf
+            return spent - own @ np.log(-np.expm1(-h[places] * r)), h
 
-        def deviance(slope: float) -> float:
-            return deaths @ np.log(at_risk(slope)) - slope * (weights * events) @ z
-
-        slope = minimize_scalar(deviance, bounds=(0, _STEEPEST), options={"xatol": 1e-9}).x
-        kept = np.append(np.flatnonzero(deaths), len(grid) - 1)
-        cumulative = np.cumsum(deaths / at_risk(slope))
-        return cls(centre, float(slope * scale), grid[kept], cumulative[kept])
+        options = {"xatol": 1e-8}
+        slope = minimize_scalar(lambda b: solve(b)[0], bounds=(0, _STEEPEST), options=options).x
+        cumulative = solve(slope)[1].cumsum()
+        ends = np.append(grid, times.max()), np.append(cumulative, cumulative[-1])
+        return cls(centre, float(slope * scale), *ends)
 
     def ratios(self, risk: Array) -> Array:
         """The hazard over that of a row of average risk."""
@@ -55,4 +82,4 @@ class Hazard(Record):
 
 
 def _ratios(logs: Array) -> Array:
-    return np.exp(logs.clip(-300, 300))
+    return np.exp(logs.clip(-100, 100))

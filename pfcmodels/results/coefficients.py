@@ -289,12 +289,14 @@ class CoefficientResults(DomainResults):
                     f"[{alpha / 2:g}": coefficients - half,
                     f"{1 - alpha / 2:g}]": coefficients + half,
                 }
-            if with_importance:
+            if with_importance and every.shape[1] == 1:
                 shown = summary.importance[summary.shown]
                 columns["importance"] = np.pad(shown, (1, len(covariates)), constant_values=np.nan)
             body = list(zip(names[rows], *columns.values(), strict=True))
             of = "" if isinstance(response, Numbers) else f": {response.names[k]}"
             summary.add_rows(title + of + summary.suffix, list(columns), body)
+        if with_importance and every.shape[1] > 1:
+            summary.add_by_predictor("Importance, for all responses together", {})
         if with_importance:
             self._note_errors(summary)
         if every.shape[1] > _SHOWN_RESPONSES:

@@ -12,6 +12,7 @@ from ..plots.held_out import draw_classes
 from ..plots.responses import draw_risk_groups
 from ..selection.measures import Predictions, auc
 from .held_out import HeldOutResults
+from .labels import as_labels
 from .summary import Report, listed
 
 if TYPE_CHECKING:
@@ -34,8 +35,7 @@ class HeldOutClasses(HeldOutResults):
         return table if (self._weights % 1).any() else table.astype(int)
 
     def _observed(self) -> pd.Series:
-        labels = self._schema.class_index.take(self._y)
-        return pd.Series(labels, self.folds.index, name=self._schema.response)
+        return as_labels(self._schema, self._y, self.folds.index)
 
     def _draw(self, ax: Any, kind: str | None) -> "Figure":
         kinds = ["roc", "calibration"] if kind is None else [kind]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.censored import Censored
-from ..data.responses import Numbers
+from ..data.responses import Numbers, Ordered
 from ..design import Schema
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array
@@ -22,11 +22,17 @@ def as_response(schema: Schema, values: Array, index: pd.Index | None) -> pd.Ser
     if schema.classes is None:
         name = "risk" if isinstance(response, Censored) else response.name
         return pd.Series(y, index, name=name, copy=False)
-    labels, absent = (
-        pd.Series(schema.class_index.take(y), index, name=response.name),
-        np.isnan(values[:, 0]),
-    )
-    return labels.astype(object).mask(absent) if absent.any() else labels
+    return as_labels(schema, np.where(np.isnan(values[:, 0]), -1, y), index)
+
+
+def as_labels(schema: Schema, codes: Array, index: pd.Index | None) -> pd.Series:
+    """From positions among the classes, with −1 for none. Ordered ones keep their order."""
+    labels = pd.Series(schema.class_index.take(codes), index, name=schema.response)
+    if isinstance(response := schema.kind, Ordered):
+        return labels.astype(pd.CategoricalDtype(list(response.levels), ordered=True)).mask(
+            codes < 0
+        )
+    return labels.astype(object).mask(codes < 0) if (codes < 0).any() else labels
 
 
 def not_classes(schema: Schema, what: str) -> Unavailable:

@@ -56,7 +56,9 @@ class OLSResults(LinearResults, tag="results.ols"):
     @property
     def df_resid(self) -> float:
         """Of the t and F tests: n less `nparams`, and fewer with weights or groups."""
-        is_plain = not self._schema.row_options.keys() - {"freq_weights"}
+        is_plain = (
+            not self._schema.row_options.keys() - {"freq_weights"} and self._fit.filled is None
+        )
         return self.nobs - self.nparams if is_plain else super().df_resid
 
     @property

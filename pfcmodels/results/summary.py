@@ -232,7 +232,8 @@ def response_notes(response: Response, has_fills: bool) -> list[str]:
     if isinstance(response, Censored):
         return [
             "The risk score predicts the normal score of the time, which is high for an early "
-            "event. Censoring is taken to be independent of the time. See predict_survival()."
+            "event. Censoring is taken to be independent of the time and of the predictors. See "
+            "predict_survival()."
         ]
     if isinstance(response, Ordered):
         return [f"The classes are in order, from {response.labels[0]} to {response.labels[-1]}."]

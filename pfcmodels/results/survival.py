@@ -1,20 +1,29 @@
 """What a fit to censored times predicts: survival curves, and the quantiles of the time."""
 
 import warnings
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
+from ..data.bases import Linear
 from ..data.censored import Censored
+from ..inference.hypotheses.screening import marginal_tests
+from ..numerics.checks import Unavailable
 from ..numerics.record import Array, Matrix
 from ..prediction.hazard import Hazard
 from .domain import Distances, Measured
 from .intervals import check_alpha
 from .labels import as_response
+from .summary import Summary, listed
 from .wald import WaldResults
+
+_LEVEL = 0.01
+"""The false discovery rate among the predictors that are said to affect censoring."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,8 @@ class SurvivalResults(WaldResults):
     ) -> pd.DataFrame:
         """For censored times, the chance of having had no event by each of some times.
 
-        The curves come from Cox's model on the held-out risk score, so the first call refits the
-        model once for each fold.
+        The curves come from proportional hazards in the held-out risk score, so the first call
+        refits the model once for each fold.
 
         Parameters
         ----------
@@ -88,6 +97,33 @@ class SurvivalResults(WaldResults):
             message = f"No row was followed beyond {end:g}, so survival at {grid.max():g} is NaN."
             warnings.warn(message, stacklevel=2)
         return self._apply(predictor, partial(_curves, hazard, grid), data, adjust)
+
+    def _add_header(self, summary: Summary, left: dict[str, Any], right: dict[str, Any]) -> None:
+        if not isinstance(response := self._response, Censored):
+            return super()._add_header(summary, left, right)
+        super()._add_header(summary, left, {"Events": f"{response.events:.10g}", **right})
+        if len(names := self._schema.names[self._censoring()]):
+            summary.lead += (
+                f"Censoring depends on {listed(names)}, which biases their slopes and tests. Move "
+                "them to `adjust` to test the others, or end every row's follow-up at one time.",
+            )
+
+    def _censoring(self) -> Array:
+        """The predictors that a weighted log-rank test ties to the time of censoring."""
+        if self._derived.censoring is None:
+            data, found = self._checked().data, np.empty(0, int)
+            raw, varies = data.source or data, np.flatnonzero(self._fit.reduction.varies)
+            with suppress(Unavailable):  # With too few censored rows, nothing depends on them.
+                flipped = replace(raw, response=cast(Censored, raw.response).reversed())
+                pvalues = marginal_tests(flipped.with_basis(Linear(), data.steps), True)[1][varies]
+                found = varies[false_discovery_control(np.nan_to_num(pvalues, nan=1)) < _LEVEL]
+            self._derived.censoring = found
+        return self._derived.censoring
+
+    def _learn_from_rows(self) -> None:
+        super()._learn_from_rows()
+        if isinstance(self._response, Censored):
+            self._censoring()
 
     def _hazard(self, method: str) -> Hazard:
         self._require_errors(method)

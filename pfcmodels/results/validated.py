@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..fitting.estimator import Estimator, refit_and_predict
 from ..numerics.checks import Unavailable, check_choice
 from ..numerics.record import Array
@@ -65,8 +67,11 @@ class ValidatedResults(PlottedResults):
                     "The linear rule gives no probabilities to judge. Leave out method."
                 )
         plan = model.plan(DEFAULT_FOLDS if cv is None else cv, inner.rule, seed, n_jobs)
-        outer = CrossValidation(data, replace(plan, cv=inner.cv) if cv is None else plan, True)
-        require_two_classes(outer, model.endog)
+        plan, rows = replace(plan, cv=inner.cv) if cv is None else plan, np.arange(len(data.y))
+        if isinstance(plan.cv, int) and isinstance(inner.cv, int) and not self._fit.outliers:
+            rows, data = data.untallied()
+        outer = CrossValidation(data, plan, is_outer=True)
+        require_two_classes(outer, model.endog[rows])
         work = partial(_predicted, self._request, method, outer, inner)
         pieces = []
         for k, own in enumerate(run_tasks(work, range(len(outer.folds)), n_jobs, "folds"), 1):
@@ -79,7 +84,7 @@ class ValidatedResults(PlottedResults):
             pieces.append(own)
         title, outliers = self._fit.estimator.title, self._fit.outliers
         return held_out_kind(self._response)(
-            self._schema, title, model.sample.index, outer, pieces, outliers
+            self._schema, title, model.sample.index[rows], outer, pieces, outliers
         )
 
 

@@ -3,16 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import pfcmodels as pm
+from pfcmodels.estimators import PFC, PFCRegressor
 from pfcmodels.numerics.concordance import discordance
 from pfcmodels.prediction.hazard import Hazard
 
@@ -34,6 +36,7 @@ FITS = {
     "default": lambda **own: pm.pfc(FORMULA, DF, **own).fit(),
     "shrunk": lambda **own: pm.pfc(FORMULA, DF, structure="shrunk", **own).fit(),
     "slices": lambda **own: pm.pfc(FORMULA, DF, pm.basis.slices(3), 1, **own).fit(),
+    "given": lambda **own: pm.pfc(FORMULA, DF, lambda y: np.log(y[:, 0]) - y[:, 1], **own).fit(),
     "spline": lambda **own: pm.pfc(FORMULA, DF, pm.basis.spline(3), "bic", **own).fit(),
     "threshold": lambda **own: pm.pfc(FORMULA, DF, **own).fit_regularized(cv=3),
     "bayes": lambda **own: pm.pfc(FORMULA, DF, **own).fit_regularized("bayes"),
@@ -87,13 +90,60 @@ def test_the_basis_is_the_expected_normal_score():
     assert_allclose(FITS["default"]().basis_values["normal score"], expected, atol=1e-4)
 
 
-def test_the_hazard_is_that_of_coxs_model():
-    hazard = Hazard.learn(DF.x0.to_numpy(), DF.days.to_numpy(), DF.died.to_numpy(), np.ones(300))
-    cox = PHReg(DF.days, DF[["x0"]], DF.died, ties="breslow").fit()
-    assert_allclose(hazard.slope, cox.params[0], 1e-6)
-    # statsmodels gives the hazard just before each event.
-    times, before, _ = cox.baseline_cumulative_hazard[0]
-    assert_allclose(hazard.survival(np.zeros(1), times[:-1])[0], np.exp(-before[1:]), 1e-6)
+def test_the_hazard_is_that_of_a_complementary_log_log_model():
+    risk, months = DF.x0.clip(-2, 2).to_numpy(), np.ceil(DF.days.to_numpy() / 60).clip(max=3)
+    hazard = Hazard.learn(risk, months, DF.died.to_numpy(), np.ones(300))
+    row, month = np.nonzero(months[:, None] >= [1, 2, 3])
+    family = sm.families.Binomial(sm.families.links.CLogLog())
+    dies = DF.died.to_numpy()[row] * (months[row] == month + 1)
+    params = sm.GLM(dies, np.c_[np.eye(3)[month], risk[row]], family).fit(tol=1e-12).params
+    assert_allclose(hazard.slope, params[3], 1e-5)
+    expected = np.exp(-np.exp(params[:3]).cumsum())
+    assert_allclose(hazard.survival(np.zeros(1), np.arange(1, 4))[0], expected, 1e-5)
+    cox = PHReg(DF.days, risk, DF.died, ties="efron").fit().params[0]
+    assert_allclose(
+        Hazard.learn(risk, *DF[["days", "died"]].to_numpy().T, np.ones(300)).slope, cox, 0.02
+    )
+
+
+def test_a_flat_risk_gives_the_kaplan_meier_curve():
+    months = np.ceil(DF.days.to_numpy() / 30)
+    for events in (DF.died.to_numpy(), np.ones(300)):
+        hazard, curve = (
+            Hazard.learn(np.zeros(300), months, events, np.ones(300)),
+            SurvfuncRight(months, events),
+        )
+        assert_allclose(
+            hazard.survival(np.zeros(1), curve.surv_times)[0], curve.surv_prob, atol=1e-12
+        )
+
+
+def test_one_wild_risk_does_not_flatten_the_curves():
+    risk, rest = DF.x0.to_numpy().copy(), (DF.days.to_numpy(), DF.died.to_numpy(), np.ones(300))
+    clean = Hazard.learn(risk, *rest).slope
+    risk[DF.days.idxmax()] = 50
+    assert Hazard.learn(risk, *rest).slope > 0.75 * clean
+
+
+def test_the_summary_names_the_predictors_that_censoring_follows(tmp_path):
+    def lead(df):
+        pm.pfc(FORMULA, df).fit().save(tmp_path / "fit", remove_data=True)
+        return " ".join(str(pm.load(tmp_path / "fit").summary()).split())
+
+    end = np.ceil(40 * np.exp(NEW.x4 - NEW.x3))
+    assert "Censoring depends on x3, x4" in lead(
+        NEW.assign(days=NEW.days.clip(upper=end), died=NEW.died * (NEW.days <= end))
+    )
+    assert "Censoring depends" not in lead(NEW)
+    assert f"Events: {NEW.died.sum()}" in lead(NEW)
+
+
+def test_the_estimators_take_censored_times():
+    y, expected = pm.Surv(DF.days, DF.died), FITS["default"]()
+    assert_allclose(PFCRegressor().fit(X, y).score(X, y), expected.concordance)
+    assert_allclose(PFC().fit_transform(X, y), expected.transform())
+    assert cross_val_score(PFCRegressor(), X, y, cv=3).min() > 0.7
+    assert pm.PFCModel(y[:100], X[:100]).fit().nobs == 100
 
 
 def test_every_way_to_write_it():
@@ -109,6 +159,8 @@ def test_every_way_to_write_it():
         pm.PFCModel(pm.Surv(DF.days, DF.died), X),
         pm.PFCModel(pm.Surv(list(DF.days), DF.died.to_numpy()), X),
         pm.PFCModel(records, X),
+        pm.PFCModel(records[["t", "e"]], X),
+        pm.pfc(FORMULA, DF.astype({"died": "category"})),
     ):
         pd.testing.assert_series_equal(model.fit().predict(NEW), expected)
     assert pm.pfc("Surv(days) ~ x0", DF).endog[:, 1].all()
@@ -257,6 +309,10 @@ def test_bad_columns_are_named(changes, message):
         (lambda: pm.pfc(FORMULA, DF.eval("died = died + 1"), subset=DF.died == 0), "0 events"),
         (lambda: pm.pfc("Surv(x0, days, died) ~ x1", DF), "Delayed entry"),
         (lambda: pm.pfc("Surv(days, died, type='left') ~ x1", DF), "right-censored"),
+        (lambda: pm.PFCModel(DF[["days", "died"]].to_records(index=False), X), "pm.Surv"),
+        (lambda: pm.pfc("Surv(died, days) ~ x1", DF), "The time comes first"),
+        (lambda: pm.pfc("Surv(days, died) + x0 ~ x1", DF), "stand alone"),
+        (lambda: pm.pfc("Surv(days, died) ~ x1 + cluster(x0)", DF), "groups="),
         (lambda: pm.Surv([1, 2], [1]), "one time and one status"),
         (lambda: pm.PFCModel(pm.Surv(DF.days[::-1], DF.died[::-1]), X), "different indexes"),
         (lambda: pm.ols(FORMULA, DF), "holds censored times. Use pfc"),

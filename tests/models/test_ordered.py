@@ -107,3 +107,21 @@ def test_fit_auto_is_not_misled_by_an_order_that_the_predictors_lack():
         for own in (DF, NEW)
     )
     assert (pm.pfc("y ~ .", df).fit_auto(cv=5).predict(new) == new.y).mean() > 0.6
+
+
+def test_predictions_keep_the_order_and_every_level():
+    df = DF.assign(y=DF.y.cat.set_categories([*LEVELS, "unused"], ordered=True))
+    fit = pm.pfc("y ~ .", df).fit()
+    predicted = fit.predict(df.assign(x0=df.x0.shift()))
+    assert predicted.dtype == fit.cross_validate(3).predictions.dtype == df.y.dtype
+    assert list(predicted.isna()[:2]) == [True, False]
+    assert (predicted >= "bad").sum() == predicted.isin(["bad", "worst"]).sum()
+
+
+def test_a_table_of_counts_is_cross_validated_as_its_observations():
+    rows = frame(3000, 2).assign(x0=lambda own: own.x0 > 0, x1=lambda own: own.x1 > 0)
+    table = rows.value_counts().reset_index()
+    ours = pm.pfc("y ~ .", table, freq_weights="count").fit().cross_validate()
+    assert_allclose(ours.metrics, pm.pfc("y ~ .", rows).fit().cross_validate().metrics, 0.02)
+    comparison = pm.compare("y ~ .", table, ["lda"], freq_weights="count")
+    assert_allclose(comparison.table["rps"], ours.metrics["rps"], 0.02)

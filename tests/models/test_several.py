@@ -8,12 +8,13 @@ import pytest
 import statsmodels.api as sm
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold
 from statsmodels.multivariate.cancorr import CanCorr
 
 import pfcmodels as pm
-from pfcmodels.estimators import PFCRegressor
+from pfcmodels.estimators import PFC, PFCRegressor
 
 NAMES = ["a", "b", "c"]
 FORMULA = "cbind(a, b, c) ~ ."
@@ -163,6 +164,21 @@ def test_what_missing_means():
     assert rsquared(pm.pfc(FORMULA, df, missing="model").fit()).min() > 0.7
 
 
+def test_other_inputs_with_gaps():
+    y = with_gaps(DF)[NAMES]
+    expected = pm.PFCModel(y, X, missing="model").fit()
+    assert_allclose(PFCRegressor(missing="model").fit(X, y).score(X, y), expected.rsquared.mean())
+    assert_allclose(PFC(missing="model").fit_transform(X, y), expected.transform())
+    assert_allclose(
+        pm.PFCModel(y, sparse.csr_array(X), missing="model").fit().params, expected.params
+    )
+
+
+def test_a_basis_of_ones_own_and_groups_of_like_rows():
+    assert pm.pfc(FORMULA, DF, lambda y: np.c_[y, y**2], 2).fit().beta.shape == (2, 6)
+    assert rsquared(FITS["auto"](DF.sort_values("a"), groups=np.arange(150) // 3)).min() > 0.75
+
+
 def test_shares_of_a_whole():
     fit = pm.pfc(FORMULA, DF.assign(c=100 - DF.a - DF.b)).fit()
     assert list(fit.beta.columns) == ["a", "b"]
@@ -237,6 +253,8 @@ def test_plots(name):
         (lambda: pm.pfc(FORMULA, DF.assign(b=np.nan)), "'b' is empty"),
         (lambda: pm.pfc(FORMULA, DF.assign(b=DF.b[:2])), "'b' is observed in fewer than 3"),
         (lambda: pm.pfc(FORMULA, DF.assign(b=["u", "v"] * 75)), "'b' is not"),
+        (lambda: pm.PFCModel(frame(9, 12), X[:9]), "too many for a direction each"),
+        (lambda: pm.pfc(FORMULA, DF.assign(b=DF.b > 0), pm.basis.poly(2)), "For 'b'"),
         (lambda: pm.PFCModel(X, DF.a), "Is it exog"),
         (lambda: FITS["default"](DF).predict_proba(), "needs a class response"),
         (lambda: FITS["default"](DF).t_test("x0 = 0"), "See bse and predictor_test"),

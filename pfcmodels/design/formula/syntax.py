@@ -30,6 +30,12 @@ _PRODUCTS = {":": ":", "*": "*", "/": "/", "**": "**", "^": "**"}
 _FROM_R = {"^": "**", "as.factor": "factor", "is.na": "isna", "Boundary.knots": "boundary_knots"}
 _LOGICAL = {"&": " and ", "|": " or ", "!": " not "}
 """Python's words have the precedence that R gives these signs."""
+_OPTIONS = {
+    "cluster": 'groups="column"',
+    "frailty": 'groups="column"',
+    "strata": 'adjust="C(column)"',
+}
+"""The special terms of R's survival package, and the arguments that take their place."""
 _NOT_IN_PYTHON = {"%%": "%", "%/%": "//", "%in%": "g.isin([...]), or a:b for nesting"}
 
 
@@ -85,6 +91,10 @@ class Formula:
         for _, own in pieces:
             if not own:
                 raise ValueError(f"The left side of {self.text!r} lacks a variable.")
+            if own[0].strip() == "Surv" and own[1:]:
+                raise ValueError(
+                    f"In {self.text!r}, Surv(time, event) must stand alone on the left."
+                )
             signs = [token.strip() for token in own[1:3]]
             is_named = len(signs) == 2 and signs[0] == "=" != signs[1]
             parts.append((own[0].strip().strip("`"), own[2:]) if is_named else ("", own))
@@ -205,6 +215,8 @@ class Formula:
         elif match := _QUOTED.fullmatch(name):
             name = match[2]
         elif name not in self._columns:
+            if (call := name.partition("(")[0]) in _OPTIONS and "(" in name:
+                raise ValueError(f"{name!r} is not supported in a formula. Pass {_OPTIONS[call]}.")
             code = self._code(name, tokens)
             # patsy's spacing makes 'log( x )' and 'log(x)' one factor.
             name = name.replace("`", "") if "`" in name else _patsy_name(name)

@@ -118,7 +118,7 @@ class _SeveralSearch(Search):
         data = self.cv.data
         count = min(most, len(data.response.names))
         is_settled = data.effective_n >= _ROWS_AN_AXIS * data.f.shape[1]
-        fewer = [2**k for k in range(count.bit_length())] * is_settled
+        fewer = [2**k for k in range(count.bit_length()) if is_settled]
         return sorted({*fewer, count, min(count + 1, most)})
 
     def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
