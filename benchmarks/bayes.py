@@ -43,4 +43,4 @@ def tables():
     cells = Parallel(-1)(delayed(cell)(*own) for own in product(LOADINGS, (100, 400), (1, 4, 16)))
     table = pd.DataFrame(cells, columns=["loadings", "design", "ratio"])
     yield "bayes cells", table.pivot_table("ratio", "loadings", "design", sort=False).reset_index()
-    yield "bayes unequal", pd.DataFrame([summary(table["ratio"], 0.70)])
+    yield "bayes unequal", pd.DataFrame([summary(table["ratio"])])

@@ -55,6 +55,7 @@ def tables():
             ),
             "ridge, its CV and `params`": lambda: pm.ridge("y ~ .", frame).fit().params,
             "LASSO, its CV and `params`": lambda: pm.lasso("y ~ .", frame).fit().params,
+            "PLS, its CV and `params`": lambda: pm.pls("y ~ .", frame).fit().params,
         }
         work["isotropic fit"]()
         # Until the scheduler has let go of a result, it answers the same graph at once.

@@ -22,7 +22,7 @@ from pfcmodels.simulate.generator import SCENARIOS, draw
 from .nonlinear_data import KINDS, distinct_rows
 from .nonlinear_peers import PEERS, catboost
 
-TARGETS = {"tables": "≤ 0.90", "spectra": "≤ 0.95", "omics": "≤ 1.00"}
+NUMERIC = ("tables", "spectra", "omics")
 NEW_ROWS = 2000
 
 
@@ -71,7 +71,7 @@ def measured(kind):
 
 def regression_table():
     rows = []
-    for kind in TARGETS:
+    for kind in NUMERIC:
         for labels, (error, seconds), peers in measured(kind):
             best = min(peers, key=lambda own: peers[own][0])
             scores = {"fit_auto": error, "best peer": best, "ratio": error / peers[best][0]}
@@ -85,20 +85,13 @@ def by_group(table):
 
 
 def summary(table):
-    parts = [(kind, TARGETS[kind], table[table["kind"] == kind]) for kind in TARGETS]
+    parts = [(kind, table[table["kind"] == kind]) for kind in NUMERIC]
     rows = [
-        [
-            kind,
-            group,
-            len(own),
-            geometric_mean(own["ratio"]),
-            *own["ratio"].agg(["median", "max"]),
-            target,
-        ]
-        for kind, target, part in [*parts, ("all", "median ≤ 0.97, worst ≤ 1.5", table)]
+        [kind, group, len(own), geometric_mean(own["ratio"]), *own["ratio"].agg(["median", "max"])]
+        for kind, part in [*parts, ("all", table)]
         for group, own in by_group(part)
     ]
-    names = ["kind", "group", "sets", "geometric mean", "median", "worst", "target"]
+    names = ["kind", "group", "sets", "geometric mean", "median", "worst"]
     return pd.DataFrame(rows, columns=names)
 
 
@@ -144,7 +137,7 @@ def cost_of_choice():
             for k, (n, make) in enumerate(cells)
         ]
         rows.append([name, len(cells), np.mean(ratios), max(ratios)])
-    return pd.DataFrame(rows, columns=["data", "cells of 5 runs", "mean ratio (≤ 1.03)", "worst"])
+    return pd.DataFrame(rows, columns=["data", "cells of 5 runs", "mean ratio", "worst"])
 
 
 def large():

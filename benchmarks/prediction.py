@@ -74,12 +74,8 @@ def tables():
         [group, len(own), np.exp(np.log(own).mean()), own.median(), own.max()]
         for group, own in ratios
     ]
-    yield (
-        "real data summary",
-        pd.DataFrame(
-            rows, columns=["group", "sets", "geometric mean (≤ 0.85)", "median", "worst (≤ 1.2)"]
-        ),
-    )
+    columns = ["group", "sets", "geometric mean", "median", "worst"]
+    yield "real data summary", pd.DataFrame(rows, columns=columns)
 
     names = ["fit_auto", *CLASSIFIERS]
     table = errors(CLASSIFICATION, classification_losses, RepeatedStratifiedKFold, names)

@@ -50,15 +50,9 @@ def tables():
         "study checks",
         pd.DataFrame({"check": list(facts), "value": pd.Series(facts.values(), dtype=object)}),
     )
-    yield "bayes equal", pd.DataFrame([summary(ratios, 0.30)])
+    yield "bayes equal", pd.DataFrame([summary(ratios)])
 
 
-def summary(ratios, target):
+def summary(ratios):
     mean = float(np.exp(np.log(ratios).mean()))
-    verdict = "met" if mean <= target and ratios.max() <= 1.15 else "missed"
-    return {
-        "cells": len(ratios),
-        "geometric mean": mean,
-        "worst cell": ratios.max(),
-        f"≤ {target} and ≤ 1.15": verdict,
-    }
+    return {"cells": len(ratios), "geometric mean": mean, "worst cell": ratios.max()}

@@ -173,13 +173,14 @@ def _cell(trial, design, p, runs):
 def tables(runs=240):
     """Each cell is the percentage of true nulls rejected, with the power in brackets."""
     with Parallel(-1) as parallel:
-        for title, tests, designs, count in (
-            ("study designs", _simulated_tests(), DESIGNS, runs),
-            ("real predictors", _real_tests(), REAL, runs),
-            ("other models", _family_tests(), ("t(5)", "200 groups"), runs // 2),
-        ):
+
+        def table(tests, designs, count):
             rows = [
                 [label, p, *parallel(delayed(_cell)(trial, own, p, count) for own in designs)]
                 for label, p, trial in tests
             ]
-            yield title, pd.DataFrame(rows, columns=["null hypothesis", "p", *designs])
+            return pd.DataFrame(rows, columns=["null hypothesis", "p", *designs])
+
+        yield "study designs", table(_simulated_tests(), DESIGNS, runs)
+        yield "real predictors", table(_real_tests(), REAL, runs)
+        yield "other models", table(_family_tests(), ("t(5)", "200 groups"), runs // 2)
