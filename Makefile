@@ -2,7 +2,7 @@
 PYTHON ?= python3
 TEST := .venv-test/bin
 
-.PHONY: demo test test-oldest lint validate study bench figures
+.PHONY: demo test test-oldest lint validate study docs bench figures
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python -m pfcmodels.demo
@@ -28,16 +28,27 @@ validate: .venv-test/ready
 study: .venv-demo/ready
 	.venv-demo/bin/python -m pfcmodels.simulate
 
+# The manual and the API reference, as build/docs/index.html. A warning is an error.
+docs: .venv-docs/ready
+	rm -rf build/docs docs/generated
+	.venv-docs/bin/sphinx-build --quiet --fail-on-warning docs build/docs
+
 bench: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks peers interfaces cluster
+	.venv-bench/bin/python -m benchmarks peers grid sparse interfaces cluster
 
 figures: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks study bayes default prediction nonlinear calibration \
-		study_designs design_intervals selection
+		study_designs design_intervals selection responses outliers missing trust
+	.venv-bench/bin/python -m benchmarks.picture
 
 .venv-demo/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable .
+	touch $@
+
+.venv-docs/ready: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[docs]'
 	touch $@
 
 # rpy2 3.6 needs R 4.5. Where R is absent or rpy2 does not build, the recorded R outputs serve.

@@ -1,5 +1,6 @@
-"""Every example in the README, the docs, the docstrings and the notebooks runs."""
+"""The manual's examples run, it names all that is public, and each table has its script."""
 
+import ast
 import doctest
 import importlib
 import inspect
@@ -11,6 +12,7 @@ import pytest
 from nbclient import NotebookClient
 
 import pfcmodels as pm
+from benchmarks.__main__ import NAMES
 from pfcmodels import demo, estimators, r
 from pfcmodels.r import robjects
 
@@ -97,3 +99,48 @@ def test_the_api_page_names_everything_public(df):
         "PFCResults",
     }
     assert {name for name in names if not re.search(rf"[`.]{name}\b", page)} == set()
+
+
+def test_the_reference_lists_every_public_name_and_class_of_results(df):
+    page = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8")
+    times = df.assign(y=df["y"].abs(), event=df.index % 4 > 0)
+    cases = [("y ~ .", df), ("Surv(y, event) ~ .", times), ("y ~ .", df.assign(y=df["y"] > 0))]
+    cases.append(("y + z ~ .", df.assign(z=df["y"] ** 2)))
+    got = [own("y ~ .", df).fit() for own in (pm.ols, pm.lasso, pm.pls, pm.lad, pm.gpfc)]
+    for fit in (pm.pfc(*case).fit() for case in cases):
+        got += [fit, fit.get_prediction(), fit.get_influence(), fit.cross_validate(cv=2)]
+    got += [got[3].bootstrap(2), pm.compare("y ~ .", df, "ols")]
+    modules = (pm, pm.basis, pm.spectra, pm.datasets, pm.simulate, estimators, r)
+    names = {type(own).__name__ for own in got} | {
+        name for own in modules for name in own.__all__ if not inspect.ismodule(getattr(own, name))
+    }
+    assert names - set(re.findall(r"(?m)^   (?:~?[\w.]+\.)?(\w+)$", page)) == set()
+
+
+def table_blocks():
+    """Each (title, contents) in the docs."""
+    block = re.compile(r"<!-- (?!end )(.+?) -->\n(.*?)<!-- end -->", re.DOTALL)
+    return [own for page in PAGES for own in block.findall(page.read_text(encoding="utf-8"))]
+
+
+def table_titles(name):
+    """What a benchmark's `tables` yields, read without running it or importing its peers."""
+    script = ast.parse((ROOT / "benchmarks" / f"{name}.py").read_text(encoding="utf-8"))
+    (tables,) = (own for own in script.body if getattr(own, "name", None) == "tables")
+    return [own.value.elts[0].value for own in ast.walk(tables) if isinstance(own, ast.Yield)]
+
+
+def test_each_table_has_one_script_and_one_block():
+    titles = [title for name in NAMES for title in table_titles(name)]
+    assert len(set(titles)) == len(titles)
+    assert sorted(title for title, _ in table_blocks()) == sorted(titles)
+
+
+def test_every_block_holds_a_table():
+    table = re.compile(r"\|.+\|\n(\| --- )+\|\n\|")
+    assert [title for title, contents in table_blocks() if not table.match(contents)] == []
+
+
+def test_make_runs_every_benchmark_once():
+    recipes = (ROOT / "Makefile").read_text(encoding="utf-8").replace("\\\n", "")
+    assert sorted(" ".join(re.findall(r"-m benchmarks (.+)", recipes)).split()) == sorted(NAMES)
