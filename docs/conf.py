@@ -8,6 +8,7 @@ templates_path = exclude_patterns = ["templates"]
 
 # Docstrings put code between single backticks, as the Markdown pages do.
 default_role = "literal"
+smartquotes = False  # So that an option such as "auto" can be copied.
 autodoc_typehints = "none"
 numpydoc_class_members_toctree = False
 myst_heading_anchors = 3
