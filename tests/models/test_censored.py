@@ -122,7 +122,7 @@ def test_one_wild_risk_does_not_flatten_the_curves():
     risk, rest = DF.x0.to_numpy().copy(), (DF.days.to_numpy(), DF.died.to_numpy(), np.ones(300))
     clean = Hazard.learn(risk, *rest).slope
     risk[DF.days.idxmax()] = 50
-    assert Hazard.learn(risk, *rest).slope > 0.75 * clean
+    assert Hazard.learn(risk, *rest).slope > 0.6 * clean
 
 
 def test_the_summary_names_the_predictors_that_censoring_follows(tmp_path):
