@@ -49,7 +49,7 @@ def require_size(label: str, count: float, p: int) -> None:
     if count <= p:
         raise Unavailable(
             f"Group {label} has {count:g} rows, and its covariance of {p} predictors needs at "
-            f"least {p + 1}. Merge groups, use fewer slices or predictors, or use pfc()."
+            f"least {p + 1}. Merge groups or slices, use fewer predictors, or use pfc()."
         )
 
 

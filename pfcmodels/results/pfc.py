@@ -272,7 +272,8 @@ class PFCResults(PFCInference, tag="results.pfc"):
         self._note_errors(summary, " for the directions or the coefficients" * has_some)
         if not has_some:
             return
-        note = "Standard errors are robust: they do not rely on the structure."
+        which = "The other standard errors" if errors.reason else "Standard errors"
+        note = f"{which} are robust: they do not rely on the structure."
         if errors.gamma is not None:
             for name in self._axes[np.isnan(errors.gamma).all(axis=0)][:1]:
                 note += f" The loadings of {name} are mostly noise, and have none."

@@ -19,6 +19,12 @@ from .functions import FUNCTIONS, PATSY, UFUNCS
 _FALLBACK = {"np": np, "pd": pd, "pi": np.pi, "TRUE": True, "FALSE": False, **UFUNCS}
 _CODINGS = {"C": ("data", "contrast", "levels"), "factor": ("x", "levels")}
 """The calls that make a factor, and their arguments."""
+_OPTIONS = {
+    "cluster": 'groups="column"',
+    "frailty": 'groups="column"',
+    "strata": 'adjust="C(column)"',
+}
+"""The special terms of R's survival package, and the arguments that take their place."""
 
 
 def caller_namespace() -> Mapping[str, Any]:
@@ -87,6 +93,8 @@ class _Resolver(ast.NodeTransformer):
             with blaming(self.name):
                 return self._variable(str(eval(argument, dict(self.namespace))))
         own = self.namespace.get(function)
+        if own is None and function in _OPTIONS:
+            raise ValueError(f"{function}() is not a term here. Pass {_OPTIONS[function]}.")
         is_basis = getattr(own, "__module__", None) == "pfcmodels.basis"
         is_own = callable(own) and function not in ("C", "I") and not is_basis
         if function not in self.bound and (is_own or function not in {*FUNCTIONS, *_CODINGS}):

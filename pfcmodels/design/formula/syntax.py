@@ -30,12 +30,6 @@ _PRODUCTS = {":": ":", "*": "*", "/": "/", "**": "**", "^": "**"}
 _FROM_R = {"^": "**", "as.factor": "factor", "is.na": "isna", "Boundary.knots": "boundary_knots"}
 _LOGICAL = {"&": " and ", "|": " or ", "!": " not "}
 """Python's words have the precedence that R gives these signs."""
-_OPTIONS = {
-    "cluster": 'groups="column"',
-    "frailty": 'groups="column"',
-    "strata": 'adjust="C(column)"',
-}
-"""The special terms of R's survival package, and the arguments that take their place."""
 _NOT_IN_PYTHON = {"%%": "%", "%/%": "//", "%in%": "g.isin([...]), or a:b for nesting"}
 
 
@@ -215,8 +209,6 @@ class Formula:
         elif match := _QUOTED.fullmatch(name):
             name = match[2]
         elif name not in self._columns:
-            if (call := name.partition("(")[0]) in _OPTIONS and "(" in name:
-                raise ValueError(f"{name!r} is not supported in a formula. Pass {_OPTIONS[call]}.")
             code = self._code(name, tokens)
             # patsy's spacing makes 'log( x )' and 'log(x)' one factor.
             name = name.replace("`", "") if "`" in name else _patsy_name(name)
