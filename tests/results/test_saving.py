@@ -143,8 +143,11 @@ def test_files_of_every_format_version_still_open(path):
     res, rows = pm.load(path), pd.read_csv(path.parent / "rows.csv")
     expected = pd.read_csv(path.parent / "scores.csv")[path.stem]
     close(res.transform(rows).iloc[:, 0], expected)
-    if res.classes is None:
-        close(res.predict(rows), pd.read_csv(path.parent / "predictions.csv")[path.stem])
+    # Version 1 has no predictions on record for classes. Of several columns, the last is.
+    predictions = pd.read_csv(path.parent / "predictions.csv")
+    if res.classes is None or path.parent.name != "v1":
+        predicted = res.predict(rows) if res.classes is None else res.predict_proba(rows)
+        close(pd.DataFrame(predicted).iloc[:, -1], predictions[path.stem])
     assert "Observations" in res.summary().as_text()
 
 
