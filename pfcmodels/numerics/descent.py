@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .homotopy import compiled, in_place
+from .compiling import compiled, in_place
 from .record import Array, Matrix
 
 _PATIENCE = 1000

@@ -7,7 +7,7 @@ lines of x at once, since one alone cannot keep the memory bus busy.
 import numpy as np
 
 from .blocks import spans
-from .homotopy import compiled
+from .compiling import compiled
 from .record import Array
 from .threads import map_threads
 

@@ -6,35 +6,15 @@ matrix. Between two penalties only predictors near the boundary are watched; all
 arrival, and the stretch is walked again if one was missed.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
 
 from .checks import Unavailable
+from .compiling import compiled, in_place
 from .record import Array
 from .threads import run_tasks
 
 _BRIEF = 1e9
 """Up to this min(n, p)·np, a path takes seconds at most. Others can be stopped at each penalty."""
-
-
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {
-        "nogil": True,
-        "fastmath": {"reassoc", "contract"},
-        "error_model": "numpy",
-    }
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # Numba found no folder that it may write to.
-        return njit(**options)(function)
-
-
-def in_place(function: Callable[..., Any]) -> Any:
-    """For a kernel that makes no array. Counting references would cost more than a short loop."""
-    return compiled(function, _nrt=False)
 
 
 @in_place
@@ -53,12 +33,14 @@ def _add(target: Array, factor: float, source: Array, length: int) -> None:
 
 @in_place
 def _forward(lower: Array, vector: Array, start: int, k: int) -> None:
+    """vector ← L⁻¹·vector, for the leading k × k of L. Entries before `start` are done."""
     for i in range(start, k):
         vector[i] = (vector[i] - _dot(lower[i], vector, i)) / lower[i, i]
 
 
 @in_place
 def _backward(lower: Array, vector: Array, k: int) -> None:
+    """vector ← L⁻ᵀ·vector."""
     for i in range(k - 1, -1, -1):
         vector[i] /= lower[i, i]
         _add(vector, -vector[i], lower[i], i)
@@ -192,6 +174,7 @@ def _polish(
 
 @in_place
 def _survey(z: Array, y: Array, correlation: Array, lengths: Array, rough: Array) -> None:
+    """Fill in each predictor's z′y, its length, and its unit vector in single precision."""
     m = len(y)
     for j in range(len(z)):
         correlation[j], lengths[j] = _dot(z[j], y, m), np.sqrt(_dot(z[j], z[j], m))
@@ -249,9 +232,9 @@ def _follow(
             k, active[:], signs[:], beta[:] = saved
             for i in range(k):
                 _join(lower, z, active, i, active[i])
-            start = _residual(z, y, active, beta, k)
+            restored = _residual(z, y, active, beta, k)
             for row in np.flatnonzero(watch):
-                correlation[row] = _dot(z[row], start, m)
+                correlation[row] = _dot(z[row], restored, m)
         correlation[:], penalty = arrived, target
         for i in range(k):
             path[g, active[i]] = beta[i] if signs[i] * beta[i] > 0 else 0.0
