@@ -1,17 +1,20 @@
 """Each fold's moments, from one pass over the predictors."""
 
+import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Data
 from ..numerics.blocks import gather, over_parts, take_rows
+from ..numerics.checks import require_memory
 from ..numerics.merging import Mergeable
-from ..numerics.moments import Detail, Moments, merge, part_moments
+from ..numerics.moments import Detail, Moments, merge, moments, part_moments
 from ..numerics.record import Array, Matrix
-from .folds import Folds
+from .folds import Folds, scored_rows
+from .remembered import last, remembered
 
 _MOST_COPIED = 16_000_000
 """Numbers: a partition of the usual size. A larger array is copied one fold at a time."""
@@ -95,3 +98,41 @@ class FoldMoments:
 def fold_moments(data: Data, folds: Folds, detail: Detail) -> list[Moments]:
     """Those of each training set."""
     return list(map(FoldMoments.of(data, data.f, folds, detail).train, range(len(folds))))
+
+
+def uses_moments(data: Data) -> bool:
+    """Wider partitions are no larger than two of their p × p matrices, and are gathered."""
+    return not data.in_memory and len(data.y) >= 2 * data.x.shape[1]
+
+
+def partition_moments(data: Data, f: Array, folds: Folds, rows: bool) -> FoldMoments:
+    """One pass over the partitions, which also gives `data` its moments if f starts with its."""
+    p, r = data.x.shape[1], data.f.shape[1]
+    require_memory(
+        (2.0 * len(folds) + 4) * p * p,
+        f"Cross-validation from {len(folds):,} folds' {p:,} × {p:,} moments",
+        'Use fewer folds or predictors, or PFC with structure="diagonal".',
+    )
+
+    def read() -> tuple[int, FoldMoments]:
+        wanted = scored_rows(data, folds) if rows else None
+        found = FoldMoments.of(data, f, folds, Detail.ROOT, wanted)
+        if np.array_equal(f[:, :r], data.f):
+            m = found.whole
+            own = replace(m, mean_f=m.mean_f[:r], cross=m.cross[:r], gram_f=m.gram_f[:r, :r])
+            data.known_moments.setdefault(Detail.ROOT, own)
+        return digest, found
+
+    digest = _digest(f)
+    return remembered(data, "moments", (digest, folds, rows), read)[1]
+
+
+def whole_moments(data: Data, f: Array) -> Moments:
+    """Those of all the partitions, from the last pass by folds if that was for this f."""
+    if (known := last(data, "moments")) and known[0] == _digest(f):
+        return known[1].whole
+    return moments(data.x, f, data.weights, Detail.ROOT)
+
+
+def _digest(f: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(f).data)

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.dataset import Data, stable_order
 from ..numerics.checks import Unavailable, require_memory
 from ..numerics.record import Array, Record
+from .remembered import remembered
 
 
 class Folds(Record):
@@ -128,6 +129,10 @@ class Plan(Record):
 
 def scored_rows(data: Data, folds: Folds) -> Array:
     """The held-out rows whose predictions are gathered, for links to be learned from."""
+    return remembered(data, "scored", folds, lambda: _spaced_tests(data, folds))
+
+
+def _spaced_tests(data: Data, folds: Folds) -> Array:
     tested = np.flatnonzero(folds.test.any(axis=1))
     if len(tested) <= _MAX_SCORED:
         return tested

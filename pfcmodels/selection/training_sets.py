@@ -1,155 +1,30 @@
-"""Training sets in a compact form that serves wide and tall data alike."""
+"""Each fold's compact training set, from rows, sparse rows, Gram matrices or moments."""
 
-import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cache, partial, reduce
 from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from ..data.dataset import Data, features
-from ..numerics.blocks import dense, gather, varying
-from ..numerics.checks import require_memory
+from ..data.densify import centred_matrix, dense_matrix
+from ..numerics.blocks import dense, varying
 from ..numerics.linalg import (
-    column_squares,
     reciprocal,
     safe_cholesky,
     solve_upper,
     weighted_cross,
     weighted_mean,
-    whitener,
 )
-from ..numerics.moments import Detail, Moments, moments, part_moments
-from ..numerics.record import Array, Matrix
+from ..numerics.moments import Detail, Moments, part_moments
+from ..numerics.record import Array
 from ..numerics.sparse_rows import SparseRows
-from ..numerics.spectrum import LeastSquares
-from .fold_moments import FoldMoments
+from .compact import Training
+from .fold_moments import partition_moments, uses_moments, whole_moments
 from .folds import Folds, scored_rows
-from .remembered import last, remembered
 
 _NO_ROWS = np.empty(0, np.intp)
-
-
-@dataclass(frozen=True)
-class Training:
-    """At most p rows with x′x = Cov(x) and x′f = Cov(x, f), and the rows that were held out."""
-
-    compact: Callable[[], tuple[Array, Array]]
-    gram_f: Array
-    mean_f: Array
-    share: float
-    """Of the weight of all the rows, in `data`."""
-    data: Data
-    test: Array
-    test_x: Matrix
-    """The held-out rows less the mean of all rows: an array, or `SparseRows`."""
-    offset: Array
-    """The training mean less the mean of all rows."""
-    covariances: tuple[Array, Array] | None = None
-    """Cov(x) and Cov(x, f), where they are at hand."""
-    is_accurate: Callable[[], bool] = bool
-    """Whether those keep the digits that an unpenalised fit needs."""
-    test_moments: Moments | None = None
-    """For partitions, those of all the held-out rows; `test` then lists only the scored ones."""
-    sparse_rows: tuple[SparseRows, Array, Array] | None = None
-    """For sparse predictors: rows like x and f, and the variances. Asking for x makes it dense."""
-
-    @property
-    def is_fold(self) -> bool:
-        return len(self.test) > 0 or self.test_moments is not None
-
-    @property
-    def products(self) -> tuple[Array, Array] | None:
-        """The covariances, if they are accurate."""
-        return self.covariances if self.is_accurate() else None
-
-    @cached_property
-    def _rows(self) -> tuple[Array, Array]:
-        return self.compact()
-
-    @property
-    def x(self) -> Array:
-        return self._rows[0]
-
-    @property
-    def f(self) -> Array:
-        return self._rows[1]
-
-    @property
-    def n(self) -> float:
-        """How many independent rows it is worth."""
-        return self.share * self.data.effective_n
-
-    @cached_property
-    def variances(self) -> Array:
-        if self.sparse_rows:
-            return self.sparse_rows[2]
-        return self.covariances[0].diagonal() if self.covariances else column_squares(self.x)
-
-    @property
-    def rows(self) -> tuple[Matrix, Array]:
-        """x and f, or the sparse rows that stand for them."""
-        return self.sparse_rows[:2] if self.sparse_rows else self._rows
-
-    @property
-    def cross(self) -> Array:
-        """Cov(x, f)."""
-        return self.covariances[1] if self.covariances else self.rows[0].T @ self.rows[1]
-
-    def problem(self, kept: Array, scale: Array, densely: bool = False) -> LeastSquares:
-        """The regression of f on the columns at these positions, each times its scale."""
-        is_all = len(kept) == len(self.offset)
-
-        def rows() -> tuple[Matrix, Array]:
-            x, f = self._rows if densely else self.rows
-            if not is_all:
-                x = x.take(kept, axis=1) if isinstance(x, np.ndarray) else x[:, kept]
-            return x * scale, f
-
-        if self.covariances is None:
-            return LeastSquares(rows)
-        gram, cross = self.covariances
-        gram = (gram if is_all else gram.take(kept, axis=0).take(kept, axis=1)) * scale
-        gram *= scale[:, None]
-        return LeastSquares(rows, (gram, cross[kept] * scale[:, None]))
-
-    def scale(self, standardize: bool) -> Array:
-        """What to multiply the columns by; 0 for those that are constant."""
-        return reciprocal(np.sqrt(self.variances)) if standardize else 1.0 * (self.variances > 0)
-
-    def held_out(self, coefficients: Array) -> Array:
-        """k × rows: p × k coefficients applied to the held-out rows less the training mean."""
-        return (self.test_x @ coefficients - self.offset @ coefficients).T
-
-    def moment_losses(self, coefficients: Array) -> Array:
-        """The held-out mean squared error of each of p × k × q coefficients, from moments.
-
-        The sum of squares is ‖RB‖² − 2·tr(F′XB) + tr F′F about the held-out means, plus their miss.
-        """
-        m, flat = cast(Moments, self.test_moments), coefficients.reshape(len(coefficients), -1)
-        shape, mean = coefficients.shape[1:], self.data.moments().mean
-        squares = column_squares(m.spread @ flat).reshape(shape) + m.gram_f.diagonal()
-        squares -= 2 * np.einsum("qp,pkq->kq", m.cross, coefficients)
-        miss = ((m.mean - mean - self.offset) @ flat).reshape(shape) + self.mean_f - m.mean_f
-        return (squares.clip(0) / m.n + miss**2).sum(axis=1)
-
-
-def dense_matrix(data: Data) -> Array:
-    n, p = data.x.shape
-    require_memory(
-        4.0 * n * p,
-        f"This fit works on dense copies of the {n:,} × {p:,} predictors and",
-        'PFC with structure="isotropic" or "diagonal" makes no copy.',
-    )
-    return gather(data.x, slice(None))
-
-
-def centred_matrix(data: Data) -> Array:
-    x = np.subtract(dense_matrix(data), data.moments().mean, order="C")
-    x[:, ~data.moments().varies] = 0.0
-    return x
 
 
 def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> Iterator[Training]:
@@ -185,9 +60,14 @@ def _from_sparse(f: Array, data: Data, train: Array, test: Array) -> Training:
     m, roots = part_moments(x, f[train], weights, Detail.DIAGONAL), np.sqrt(weights / weights.sum())
     rows = SparseRows.centred(x, m.mean, roots) * m.varies
     return Training(
-        lambda: _from_rows(centred_matrix(data), f, data, train, test).compact(),
-        *(m.gram_f / m.n, m.mean_f, m.n / data.n, data, test),
-        *(SparseRows.centred(data.x[test], centre), m.mean - centre),
+        compact=lambda: _from_rows(centred_matrix(data), f, data, train, test).compact(),
+        gram_f=m.gram_f / m.n,
+        mean_f=m.mean_f,
+        share=m.n / data.n,
+        data=data,
+        test=test,
+        test_x=SparseRows.centred(data.x[test], centre),
+        offset=m.mean - centre,
         sparse_rows=(rows, (f[train] - m.mean_f) * roots[:, None], m.variances),
     )
 
@@ -202,50 +82,13 @@ def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     return _from_rows(x - weighted_mean(x, data.weights), f, data, train, test)
 
 
-def uses_moments(data: Data) -> bool:
-    """Wider partitions are no larger than two of their p × p matrices, and are gathered."""
-    return not data.in_memory and len(data.y) >= 2 * data.x.shape[1]
-
-
-def scored(data: Data, folds: Folds) -> Array:
-    return remembered(data, "scored", folds, partial(scored_rows, data, folds))
-
-
-def partition_moments(data: Data, f: Array, folds: Folds, rows: bool) -> FoldMoments:
-    """One pass over the partitions, which also gives `data` its moments if f starts with its."""
-    p, r = data.x.shape[1], data.f.shape[1]
-    require_memory(
-        (2.0 * len(folds) + 4) * p * p,
-        f"Cross-validation from {len(folds):,} folds' {p:,} × {p:,} moments",
-        'Use fewer folds or predictors, or PFC with structure="diagonal".',
-    )
-
-    def read() -> tuple[int, FoldMoments]:
-        wanted = scored(data, folds) if rows else None
-        found = FoldMoments.of(data, f, folds, Detail.ROOT, wanted)
-        if np.array_equal(f[:, :r], data.f):
-            m = found.whole
-            own = replace(m, mean_f=m.mean_f[:r], cross=m.cross[:r], gram_f=m.gram_f[:r, :r])
-            data.known_moments.setdefault(Detail.ROOT, own)
-        return digest, found
-
-    digest = _digest(f)
-    return remembered(data, "moments", (digest, folds, rows), read)[1]
-
-
-def _digest(f: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(f).data)
-
-
 def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iterator[Training]:
     """For partitions, of which at most the held-out rows that are scored come to this process."""
     if folds:
         found = partition_moments(data, f, folds, rows)
         whole = found.whole
-    elif (known := last(data, "moments")) and known[0] == _digest(f):
-        whole = known[1].whole
     else:
-        whole = moments(data.x, f, data.weights, Detail.ROOT)
+        whole = whole_moments(data, f)
     centre = data.moments().mean
 
     def training(m: Moments, test: Array, test_x: Array, held: Moments | None) -> Training:
@@ -262,7 +105,7 @@ def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iter
         return Training(compact, *own, covariances, _accuracy(*covariances), held)
 
     yield training(whole, _NO_ROWS, np.empty((0, len(centre))), None)
-    positions = scored(data, folds) if folds and rows else _NO_ROWS
+    positions = scored_rows(data, folds) if folds and rows else _NO_ROWS
     for k, mask in enumerate(folds.test[positions].T if folds else ()):
         yield training(found.train(k), positions[mask], found.rows[mask] - centre, found.tests[k])
 
@@ -295,6 +138,7 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
 
 
 def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
+    """R and R⁻ᵀ·cross, with R′R = gram; None if the Gram matrix has lost too many digits."""
     constant = gram.diagonal() == 0
     root = safe_cholesky(gram + np.diag(constant) if constant.any() else gram)
     if root is None:
@@ -305,13 +149,8 @@ def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
 
 
 def _accuracy(gram: Array, cross: Array) -> Callable[[], bool]:
-    known: list[bool] = []
-
-    def is_accurate() -> bool:
-        known[:] = known or [_compact(gram, cross) is not None]
-        return known[0]
-
-    return is_accurate
+    """The test costs a Cholesky factor, so it is made only on request, and once."""
+    return cache(lambda: _compact(gram, cross) is not None)
 
 
 def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
@@ -368,11 +207,3 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
             is_accurate = _accuracy(gram, cross)
         rows, known = partial(compact, gram, cross, test), ((gram, cross), is_accurate)
         yield Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, *known)
-
-
-def residual_rows(training: Training, r: int) -> Array:
-    """Rows whose Gram matrix is Σres, the covariance of x left by the first r columns of f."""
-    f = training.f[:, :r] @ whitener(training.gram_f[:r, :r])
-    shares, axes = np.linalg.eigh(f.T @ f)
-    f = f @ axes
-    return training.x - (f / (1 + np.sqrt((1 - shares).clip(0)))) @ (f.T @ training.x)

@@ -17,10 +17,12 @@ from ..numerics.record import Array, Matrix
 from ..numerics.threads import map_threads
 from ..prediction.reductions import PFCFit
 from ..prediction.rules import basis_predictor
+from .compact import Training
 from .curves import Tuning
-from .folds import Folds, Plan
+from .fold_moments import partition_moments, uses_moments
+from .folds import Folds, Plan, scored_rows
 from .remembered import remembered
-from .training_sets import Training, partition_moments, scored, trainings, uses_moments
+from .training_sets import trainings
 
 T = TypeVar("T")
 
@@ -129,7 +131,7 @@ class CrossValidation:
 
     @cached_property
     def scored(self) -> Array:
-        return scored(self.data, self.folds)
+        return scored_rows(self.data, self.folds)
 
     @cached_property
     def responses(self) -> Data:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ...data.dataset import Data, FeatureMap
+from ...data.densify import dense_matrix
 from ...inference.hypotheses.family_dimension import exponential_pvalue
 from ...inference.ladder import Ladder, Reference, only_robust
 from ...numerics.checks import ColumnError, Unavailable, require_variation
@@ -24,7 +25,6 @@ from ...numerics.moments import Detail
 from ...numerics.record import Array
 from ...prediction.families import FamilyFit
 from ...prediction.rules import InverseRule, Rule, support
-from ...selection.training_sets import dense_matrix
 from ..estimator import Fitted
 from ..pfc.diagonal import Diagonal
 from ..pfc.likelihood import mean_parameters, residual_variances

@@ -11,8 +11,9 @@ from ...data.dataset import Data
 from ...numerics.blocks import Partitioned
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import cores_for_folds, one_blas_thread
+from ...selection.compact import Training
 from ...selection.curves import Tuning
-from ...selection.training_sets import Training, whole_training
+from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation
 from .base import PathFit
 from .penalised import GRID_SIZE, Penalised

@@ -9,8 +9,8 @@ import numpy as np
 from ...numerics.descent import Columns, Descent, Stalled, Tolerance, advance
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import map_threads, one_blas_thread, run_tasks
+from ...selection.compact import Training
 from ...selection.curves import Tuning
-from ...selection.training_sets import Training
 from ...selection.validation import CrossValidation
 from .lasso_rows import Units, on_rows
 
@@ -61,7 +61,7 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
         weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
         problem = units.problem(own.f[:, 0], weights, np.zeros(len(z)), variances)
         # All folds are held at once, so each lets go of its training rows.
-        held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=bool)
+        held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=None)
         return Fold(
             Descent(z, Columns.of(z), problem),
             lambda descent: descent.beta.copy(),

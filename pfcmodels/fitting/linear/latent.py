@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix
 from ...numerics.blocks import varying
 from ...numerics.checks import require_memory
 from ...numerics.linalg import (
@@ -21,7 +22,8 @@ from ...numerics.linalg import (
     solve_upper,
 )
 from ...numerics.record import Array
-from ...selection.training_sets import Training, centred_matrix, trainings
+from ...selection.compact import Training
+from ...selection.training_sets import trainings
 from ...selection.validation import CrossValidation
 
 _ROWS_PER_COMPONENT = 10

@@ -8,8 +8,9 @@ import numpy as np
 from ...data.dataset import Data
 from ...numerics.record import Array
 from ...numerics.threads import cores_for_folds
+from ...selection.compact import Training
 from ...selection.curves import Tuning
-from ...selection.training_sets import Training, whole_training
+from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation, read_ahead
 from .base import PathFit, Regression
 

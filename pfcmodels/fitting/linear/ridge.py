@@ -4,7 +4,7 @@ import numpy as np
 
 from ...numerics.record import Array
 from ...numerics.spectrum import solver
-from ...selection.training_sets import Training
+from ...selection.compact import Training
 from .penalised import GRID_SIZE, Penalised
 
 

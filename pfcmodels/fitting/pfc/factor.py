@@ -15,7 +15,8 @@ from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule
-from ...selection.training_sets import residual_rows, whole_training
+from ...selection.compact import residual_rows
+from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
 from .base import Candidate, Tuned, as_candidates

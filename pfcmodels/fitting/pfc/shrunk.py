@@ -19,8 +19,9 @@ from ...numerics.spectrum import LARGEST_GRAM, Spectrum, solver
 from ...numerics.threads import cores_for_folds
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule, least_squares_rule
+from ...selection.compact import Training, residual_rows
 from ...selection.folds import Plan
-from ...selection.training_sets import Training, residual_rows, whole_training
+from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation, read_ahead
 from ..estimator import Fitted
 from .base import Candidate, ClosedForm, Tuned

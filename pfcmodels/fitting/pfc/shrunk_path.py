@@ -16,7 +16,7 @@ from ...numerics.blocks import spans
 from ...numerics.linalg import descending_eigh
 from ...numerics.record import Array, Matrix
 from ...numerics.spectrum import Grade, Solver, solver, through
-from ...selection.training_sets import Training
+from ...selection.compact import Training
 from ...selection.validation import CrossValidation
 from .shrunk_targets import Scaled, relevance_updates, scaling, with_response
 

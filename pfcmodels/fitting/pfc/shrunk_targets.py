@@ -13,7 +13,7 @@ from ...numerics.checks import require_variation
 from ...numerics.linalg import centred, column_squares, reciprocal, whitener, whitening
 from ...numerics.record import Array
 from ...numerics.spectrum import Grade, LeastSquares, Spectrum
-from ...selection.training_sets import Training
+from ...selection.compact import Training
 
 PENALTIES = np.geomspace(1e1, 1e-10, 34)
 """κ/p, from a nearly diagonal Δ to a nearly unstructured one."""
