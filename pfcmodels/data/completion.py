@@ -109,7 +109,7 @@ class Completion(FeatureMap):
         n, p = data.x.shape
         require_memory(10.0 * n * p, f"Modelling the gaps of {n:,} × {p:,} cells", "Use fewer.")
         x = np.ascontiguousarray(data.x, float)
-        counts = np.ones(n) if data.counts is None else data.counts
+        counts = data.row_counts
         digest = blake2b(x.data)
         digest.update(np.append(data.frequencies, counts).tobytes())
         memo = self._memos[_REMEMBERED if data.size <= _MOST_REMEMBERED else 1]

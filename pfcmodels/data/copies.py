@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..numerics.blocks import TILE, gather, over_parts, spans
 from ..numerics.record import Array, Matrix
@@ -36,6 +37,17 @@ def are_coincidences(x: Matrix, y: Array, codes: Array, counts: Array) -> bool:
         if expected < _CHANCE * sizes @ (sizes - 1):
             return False
     return True
+
+
+def connected(a: Array | None, b: Array | None) -> Array | None:
+    """Codes for the sets of rows that either labelling connects."""
+    if a is None or b is None:
+        return b if a is None else a
+    size = a.max() + b.max() + 2
+    links = sparse.coo_array((np.ones(len(a)), (a, a.max() + 1 + b)), (size, size))
+    joined = connected_components(links, directed=False)[1][a]
+    # Equal rows that chain most groups together are coincidences.
+    return joined if 2 * joined.max() > a.max() else a
 
 
 def _hashed(x: Matrix, columns: slice, seed: int) -> Array:

@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ..numerics.blocks import Partitioned, gather, take_rows
 from ..numerics.checks import Unavailable, needs_memory
@@ -15,7 +14,7 @@ from ..numerics.linalg import centred, column_squares, reciprocal, weighted_cros
 from ..numerics.moments import Detail, Moments, moments
 from ..numerics.record import Array, Matrix, Record
 from .bases import Basis, Given, Linear, whiten
-from .copies import are_coincidences, copies
+from .copies import are_coincidences, connected, copies
 from .responses import Numbers, Response
 
 _FEW_COLUMNS = 250
@@ -127,6 +126,11 @@ class Data:
     def frequencies(self) -> Array:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
+    @property
+    def row_counts(self) -> Array:
+        """`counts`, or ones if there are none."""
+        return np.ones(len(self.y)) if self.counts is None else self.counts
+
     @cached_property
     def targets(self) -> Array:
         """What a rule predicts, less what the covariates explain of it."""
@@ -152,7 +156,7 @@ class Data:
     def units(self) -> Array | None:
         """Codes from 0 for rows that must be held out together: groups, and copies of a row."""
         raw = self.source or self
-        return _joined(self.groups, None if raw._are_tallies else raw._copies)
+        return connected(self.groups, None if raw._are_tallies else raw._copies)
 
     @cached_property
     def _copies(self) -> Array | None:
@@ -168,17 +172,14 @@ class Data:
         if self.x is None or (self._copies is None and self.counts is None):
             return False
         codes = np.arange(len(self.y)) if self._copies is None else self._copies
-        counts = np.ones(len(codes)) if self.counts is None else self.counts
-        return are_coincidences(self.x, self.y, codes, counts)
+        return are_coincidences(self.x, self.y, codes, self.row_counts)
 
     @cached_property
     def kish_n(self) -> float:
         """(Σw)²/Σw², with copies of a row as one: the worth of rows that are independent."""
         raw, weights = self.source or self, self.frequencies
         if raw._are_tallies:
-            return float(
-                self.n**2 / (weights @ (weights if self.counts is None else weights / self.counts))
-            )
+            return float(self.n**2 / (weights @ (weights / self.row_counts)))
         weights = weights if raw._copies is None else np.bincount(raw._copies, weights)
         return float(self.n**2 / (weights @ weights))
 
@@ -325,11 +326,8 @@ class Data:
             times = np.bincount(rng.integers(n, size=n), minlength=n)
         else:
             times = rng.multinomial(round(self.n), self.counts / self.counts.sum()) / self.counts
-        counts = times * (1.0 if self.counts is None else self.counts)
-        rows = replace(raw, weights=self.frequencies * times, counts=counts).take(
-            np.flatnonzero(times)
-        )
-        return rows.prepared(self.steps)
+        drawn = replace(raw, weights=self.frequencies * times, counts=self.row_counts * times)
+        return drawn.take(np.flatnonzero(times)).prepared(self.steps)
 
 
 def stable_order(y: Array, among_ties: Array | None = None) -> Array:
@@ -340,14 +338,3 @@ def stable_order(y: Array, among_ties: Array | None = None) -> Array:
     # The fast sort orders ties differently from one machine to another.
     among_ties = np.arange(len(y)) if among_ties is None else among_ties
     return among_ties[np.argsort(y[among_ties], kind="stable")]
-
-
-def _joined(a: Array | None, b: Array | None) -> Array | None:
-    """Codes for the sets of rows that either labelling connects."""
-    if a is None or b is None:
-        return b if a is None else a
-    size = a.max() + b.max() + 2
-    links = sparse.coo_array((np.ones(len(a)), (a, a.max() + 1 + b)), (size, size))
-    joined = connected_components(links, directed=False)[1][a]
-    # Equal rows that chain most groups together are coincidences.
-    return joined if 2 * joined.max() > a.max() else a

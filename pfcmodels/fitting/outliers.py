@@ -29,7 +29,7 @@ class Outliers(Record):
             return data
         rest = (data.source or data).take(self.kept(len(data.y)))
         if rest.weights is not None:
-            total = len(rest.y) if rest.counts is None else rest.counts.sum()
+            total = rest.row_counts.sum()
             rest = replace(rest, weights=rest.weights * (total / rest.weights.sum()))
         return rest.with_basis(data.basis, data.steps)
 

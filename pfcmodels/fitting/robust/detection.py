@@ -48,7 +48,7 @@ def harmful(found: Outliers, data: Data) -> Outliers | None:
 
     An ordinary row's squared score is about 1, so all of them together give about n.
     """
-    counts = np.ones(len(data.y)) if data.counts is None else data.counts
+    counts = data.row_counts
     kinds = found.in_predictors.astype(int)
     totals = np.bincount(kinds, counts[found.rows] * found.scores**2, 2)
     if not (own := totals[kinds] > counts.sum() + _ALLOWANCE).any():
@@ -86,7 +86,7 @@ def _misfits(z: Array, y: Array, units: Array, usable: Array, response: Response
 
 def _spared(is_out: Array, data: Data) -> Array:
     """These flags, less those that would take away half of a class, or much of the sample."""
-    counts = np.ones(len(data.y)) if data.counts is None else data.counts
+    counts = data.row_counts
     if data.response.is_discrete:
         is_lost = 2 * np.bincount(data.y, counts * is_out) >= np.bincount(data.y, counts)
         is_out = is_out & ~is_lost[data.y]
