@@ -17,7 +17,7 @@ from .nonlinear.estimator import Nonlinear
 from .pfc.automatic import Automatic
 from .pfc.suited import Suited
 from .pfc.unstructured import Unstructured
-from .reducer import Reducer
+from .reducer import BY_LIKELIHOOD, Reducer
 
 
 class Filling(Estimator):
@@ -36,7 +36,7 @@ class Filling(Estimator):
         inner, raw = self.inner, (data.source or data).require_in_memory(self.title)
         if (gaps := raw.response.gaps(raw.y)) is None:
             return inner.fit(data, plan)
-        if isinstance(inner, Reducer) and inner.ndir in ("aic", "bic", "lrt"):
+        if isinstance(inner, Reducer) and inner.ndir in BY_LIKELIHOOD:
             # Filled responses depend on x even where the true ones do not.
             inner = replace(inner, ndir=inner.fit(data, plan).fit.reduction.ndir)
         cells, pilot = np.zeros(gaps.shape), _pilot(inner)

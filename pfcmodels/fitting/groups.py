@@ -59,6 +59,10 @@ class CORE(Reducer):
     def _groups(self, data: Data) -> Groups:
         return summarise(data, self.cuts, [repr(label) for label in self.labels])
 
+    def _members(self, data: Data) -> Array:
+        """Rows × groups indicators."""
+        return indicators(np.searchsorted(self.cuts, data.y), len(self.labels))
+
     def estimate(self, data: Data, ndir: int) -> GroupFit:
         return self.from_groups(self._groups(data), ndir)
 
@@ -94,9 +98,7 @@ class CORE(Reducer):
         if method != "inverse":
             return super().rule(fitted, method)
         fit, data = cast(GroupFit, fitted.fit.reduction), fitted.data
-        shares = (
-            indicators(np.searchsorted(self.cuts, data.y), len(self.labels)).T * data.frequencies
-        )
+        shares = self._members(data).T * data.frequencies
         return replace(
             group_rule(fit),
             values=shares @ data.response.targets(data.y) / shares.sum(axis=1)[:, None],
@@ -113,7 +115,7 @@ class CORE(Reducer):
         data, own = fitted.data, cast(InverseRule, self.rule(fitted, method))
         w, members = (
             cast(Array, data.covariates),
-            indicators(np.searchsorted(self.cuts, data.y), len(self.labels)),
+            self._members(data),
         )
         means = (members.T * data.frequencies) @ w / (data.frequencies @ members)[:, None]
         white = whitening(w - members @ means, data.weights)

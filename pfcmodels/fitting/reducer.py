@@ -20,7 +20,8 @@ from ..selection.folds import Plan
 from ..selection.validation import CrossValidation, Fold
 from .estimator import Estimator, Fit, Fitted
 
-CRITERIA = ("aic", "bic", "lrt", "cv")
+BY_LIKELIHOOD = ("aic", "bic", "lrt")
+CRITERIA = (*BY_LIKELIHOOD, "cv")
 
 
 class Reducer(Estimator):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .conditioning import Precision, batches, padded
-from .linalg import descending_eigh, reciprocal
+from .linalg import descending_eigh, reciprocal, thin_svd
 from .record import Array
 
 _RIDGES = 10.0 ** np.arange(1, -9.1, -0.5)
@@ -96,7 +96,7 @@ def _spectrum(state: _Sweep, shares: Array) -> tuple[Array, Array, Array]:
         variances, axes = descending_eigh(rows.T @ rows + state.unseen)
         return mean, axes, variances.clip(0)
     # Squaring would lose the small variances of spectra, which the smallest ridges resolve.
-    axes, roots, _ = np.linalg.svd(rows.T, full_matrices=False)
+    axes, roots, _ = thin_svd(rows.T)
     return mean, axes, roots**2
 
 

@@ -12,6 +12,7 @@ from .blocks import (
     TILE,
     blas_ready,
     centred_blocks,
+    dense,
     differ,
     over_parts,
     shift_sparse,
@@ -233,7 +234,7 @@ def _with_root(
     p, n, height = x.shape[1], left[0].sum(), max(2 * TILE // x.shape[1], 4 * x.shape[1])
     roots = None if weights is None else np.sqrt(weights)[:, None]
     spaced = slice(None, None, max(x.shape[0] // 64, 1))
-    sample = x[spaced].toarray() if sparse.issparse(x) else x[spaced]
+    sample = dense(x[spaced])
     shift = np.where(varies, weighted_mean(sample, left[0, spaced]), _first_row(x))
     sums, gram = np.zeros((len(left), p)), np.zeros((p, p))
     for rows, block in centred_blocks(x, shift, height):

@@ -33,13 +33,18 @@ class Reduction(Record):
         """Of each score in each predictor, on average over the rows if they vary."""
         return self.directions
 
+    @property
+    def slope_sizes(self) -> Array:
+        """Up to sign, the root mean square of those slopes over the rows."""
+        return self.directions
+
     def scores(self, x: Matrix) -> Array:
         return project(x, self.mean, self.directions)
 
     def importance(self, spreads: Array, score_variances: Array) -> Array:
         """sd(wⱼxⱼ)/sd(w′x), as a root mean square over directions, weighted by their strengths."""
         shares = self.strengths * reciprocal(score_variances * self.strengths.sum())
-        return spreads * np.sqrt(np.square(self.directions) @ shares)
+        return spreads * np.sqrt(np.square(self.slope_sizes) @ shares)
 
     def concealed(self, rows: int) -> Self:
         """Without any part from which one of that many training rows could be rebuilt.

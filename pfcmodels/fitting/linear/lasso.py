@@ -16,7 +16,7 @@ from ...selection.curves import Tuning
 from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation
 from .base import PathFit
-from .penalised import GRID_SIZE, Penalised
+from .penalised import GRID_SIZE, MOST_EXTENSIONS, Penalised, further_steps
 
 _FEW = 120
 """With at most so many rows, or predictors, exact paths in every fold are as quick as a search."""
@@ -128,10 +128,8 @@ def _grid(top: float, is_wide: bool) -> Array:
 
 
 def _deepened(grid: Array) -> list[Array]:
-    """The grid, and then with two more decades at a time, up to eight."""
-    ratio = grid[1] / grid[0]
-    count = int(np.ceil(np.log(0.01) / np.log(ratio)))
-    return [np.append(grid, grid[-1] * ratio ** np.arange(1, k * count + 1)) for k in range(5)]
+    """The grid, and then with two more decades at a time."""
+    return [np.append(grid, grid[-1] * further_steps(grid, k)) for k in range(MOST_EXTENSIONS + 1)]
 
 
 def _as_sparse(data: Data) -> Matrix | None:

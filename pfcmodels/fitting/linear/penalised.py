@@ -1,6 +1,5 @@
 """What ridge and LASSO share. One path function serves a fit and its cross-validation."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from .base import PathFit, Regression
 
 GRID_SIZE = 100
 """As in glmnet."""
+MOST_EXTENSIONS = 4
+"""A default grid grows by two decades at most so many times."""
 
 
 class Penalised(Regression):
@@ -50,7 +51,7 @@ class Penalised(Regression):
                 grid = np.append(grid[grid > penalty], penalty)
             else:
                 tuning = self._curve(cv, grid)
-                for _ in range(0 if is_grid else 4):
+                for _ in range(0 if is_grid else MOST_EXTENSIONS):
                     if (wider := _extended(tuning)) is None:
                         break
                     grid, tuning = wider, self._curve(cv, wider)
@@ -65,11 +66,16 @@ class Penalised(Regression):
         return cv.curve("penalty", grid, errors)
 
 
+def further_steps(grid: Array, times: int = 1) -> Array:
+    """The factors that take a falling geometric grid two decades on, so many times."""
+    ratio = grid[1] / grid[0]
+    return ratio ** np.arange(1, times * np.ceil(np.log(0.01) / np.log(ratio)) + 1)
+
+
 def _extended(tuning: Tuning) -> Array | None:
     """The grid with two more decades at the end where the error is least, and still falling."""
-    grid, error, best = tuning.grid, tuning.error, replace(tuning, rule="min").index
-    ratio = grid[1] / grid[0]
-    steps = ratio ** np.arange(1, np.ceil(np.log(0.01) / np.log(ratio)) + 1)
+    grid, error, best = tuning.grid, tuning.error, tuning.position("min")
+    steps = further_steps(grid)
     if best == len(grid) - 1 and error[-2] > error[-1] * (1 + 1e-6):
         return np.concatenate([grid, grid[-1] * steps])
     if best == 0 and error[1] > error[0] * (1 + 1e-6):

@@ -90,6 +90,10 @@ class NonlinearFit(PFCFit):
     def slopes(self) -> Array:
         return self.gradient
 
+    @property
+    def slope_sizes(self) -> Array:
+        return self.steepness
+
     def oriented(self, signs: Array) -> Self:
         return replace(
             super().oriented(signs), axes=self.axes * signs, gradient=self.gradient * signs
@@ -99,10 +103,6 @@ class NonlinearFit(PFCFit):
         if isinstance(x, Partitioned):
             return np.concatenate(x.map(self.scores))
         return _average(self.parts, self.shares, x) @ self.axes
-
-    def importance(self, spreads: Array, score_variances: Array) -> Array:
-        shares = self.strengths * reciprocal(score_variances * self.strengths.sum())
-        return spreads * np.sqrt(np.square(self.steepness) @ shares)
 
     def standardized(self, spreads: Array) -> Array:
         """The directions per standard deviation of each predictor, as long as the gradients."""

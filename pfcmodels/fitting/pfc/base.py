@@ -37,7 +37,7 @@ from ...prediction.rules import (
 from ...selection.folds import Plan
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
-from ..reducer import BasisReducer
+from ..reducer import BY_LIKELIHOOD, BasisReducer
 
 
 class PFCEstimator(BasisReducer):
@@ -196,7 +196,7 @@ class Tuned(Regularised):
     parameter: ClassVar[str]
 
     def fit(self, data: Data, plan: Plan) -> Fitted:
-        if self.ndir in (0, "aic", "bic", "lrt"):
+        if self.ndir in (0, *BY_LIKELIHOOD):
             raise Unavailable(
                 f'structure="{self.name}" does not maximise a likelihood, so '
                 f'ndir={self.ndir!r} does not apply. Use ndir="cv" or a positive number.'

@@ -10,6 +10,7 @@ from ...numerics.moments import Detail
 from ...numerics.threads import cores_for_folds
 from ...selection.folds import Plan
 from ..estimator import Fitted
+from ..reducer import BY_LIKELIHOOD
 from .base import PFCEstimator
 from .diagonal import Diagonal
 from .independent import Independent
@@ -57,7 +58,7 @@ class Suited(PFCEstimator):
         if has_rows and not obstacle:
             return Unstructured(self.ndir).fit(data, plan), f"{correlated}, and the rows suffice"
         ndir, shrunk = self.ndir, Shrunk(has_stand_in=True)
-        if ndir in ("aic", "bic", "lrt"):
+        if ndir in BY_LIKELIHOOD:
             ndir = shrunk.ladder(data, Reference()).choose(cast(str, ndir))
         if ndir == 0:
             return stand_in(data).at(0, data, plan), f"{correlated}, but the fit has no direction"
