@@ -28,10 +28,8 @@ class Several(Tabulated):
     is_filled: bool = False
     """Whether `values` has its gaps filled from the predictors."""
     holds = "several responses"
-    loss_name, error_name = (
-        "sum of MSE/variance",
-        "mean squared error over each response's variance",
-    )
+    loss_name = "sum of MSE/variance"
+    error_name = "mean squared error over each response's variance"
     score_name = "Mean R-squared"
 
     @property

@@ -73,10 +73,8 @@ class CORE(Reducer):
         ladder = self.group_ladder(self._groups(data), reference)
         if reference is None or reference.is_exact:
             return ladder
-        test, codes = (
-            lad_pvalue if self.with_means else core_pvalue,
-            np.searchsorted(self.cuts, data.y),
-        )
+        test = lad_pvalue if self.with_means else core_pvalue
+        codes = np.searchsorted(self.cuts, data.y)
         return replace(ladder, pvalue=lambda fit, _: test(data, fit, codes))
 
     def group_ladder(self, groups: Groups, reference: Reference | None) -> Ladder:
@@ -113,10 +111,8 @@ class CORE(Reducer):
         if method != "inverse":
             return super().adjusted_rule(fitted, method)
         data, own = fitted.data, cast(InverseRule, self.rule(fitted, method))
-        w, members = (
-            cast(Array, data.covariates),
-            self._members(data),
-        )
+        w = cast(Array, data.covariates)
+        members = self._members(data)
         means = (members.T * data.frequencies) @ w / (data.frequencies @ members)[:, None]
         white = whitening(w - members @ means, data.weights)
         points, pad = means @ white, ((0, 0), (0, w.shape[1]), (0, w.shape[1]))

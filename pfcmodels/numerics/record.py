@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
-"""Predictors: a NumPy array of any real type, a SciPy CSR array, or `rows.Partitioned`."""
+"""Predictors: a NumPy array of any real type, a SciPy CSR array, or `blocks.Partitioned`."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -34,9 +34,8 @@ def level_rule(scores: Array, data: Data) -> InverseRule:
     def loss(flat: Array) -> tuple[float, Array]:
         logs = log_softmax(z @ flat.reshape(shape).T, axis=1)
         slope = (weights * (np.exp(logs) - members)).T @ z
-        return flat @ prior @ flat / 2 - (
-            weights * members * logs
-        ).sum(), prior @ flat + slope.ravel()
+        value = flat @ prior @ flat / 2 - (weights * members * logs).sum()
+        return value, prior @ flat + slope.ravel()
 
     def curvature(flat: Array) -> Array:
         chances = np.exp(log_softmax(z @ flat.reshape(shape).T, axis=1))

@@ -102,11 +102,9 @@ def _averaged_ridge(
     features: Array, residuals: Array, precision: Array, data: Data
 ) -> tuple[Array, Array]:
     """Ridge coefficients and leave-one-out errors, averaged over penalties by their evidence."""
-    n, outputs, weights = (
-        data.effective_n,
-        max(residuals.shape[1] - 1, 1),
-        data.frequencies * precision,
-    )
+    n = data.effective_n
+    outputs = max(residuals.shape[1] - 1, 1)
+    weights = data.frequencies * precision
     values, vectors = np.linalg.eigh(weighted_cross(features, features, weights))
     values, rotated = values.clip(0), features @ vectors
     along = weighted_cross(rotated, residuals, weights)

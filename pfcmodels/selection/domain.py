@@ -49,10 +49,8 @@ def survey(data: Data, plan: Plan) -> Survey:
     """The domain of these features and covariates."""
     rows = data.spaced_rows(_affordable_rows(data.x.shape[1]))
     own, width = data.responses(rows), data.x.shape[1]
-    units, folds = (
-        len(rows) if own.groups is None else own.groups.max() + 1,
-        _folds(own, rows, plan),
-    )
+    units = len(rows) if own.groups is None else own.groups.max() + 1
+    folds = _folds(own, rows, plan)
     columns, x = _varying_part(data, rows)
     require_memory(4.0 * x.size, f"T² and Q of {x.shape[1]:,} predictors", "Use predict().")
     spikes, is_spiked = None, np.zeros(len(rows), bool)

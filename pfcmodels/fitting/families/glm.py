@@ -31,6 +31,7 @@ from ..pfc.likelihood import mean_parameters, residual_variances
 from ..reducer import BasisReducer
 
 FAMILIES = ("bernoulli", "poisson", "normal")
+_BERNOULLI, _POISSON, _NORMAL = range(len(FAMILIES))
 PRIOR_PRECISION = 1 / 2.5**2
 """Of a normal prior on a separated predictor's slopes, per standard deviation of the basis."""
 
@@ -56,7 +57,10 @@ class Families(BasisReducer):
 
     def ladder(self, data: Data, reference: Reference | None) -> Ladder:
         pvalue = partial(
-            exponential_pvalue, data, bernoulli=self.codes == 0, poisson=self.codes == 1
+            exponential_pvalue,
+            data,
+            bernoulli=self.codes == _BERNOULLI,
+            poisson=self.codes == _POISSON,
         )
         return Ladder(
             partial(self.estimate, data), self.most(data), data.n, only_robust(reference, pvalue)
@@ -86,7 +90,7 @@ class _Columns:
 
     @cached_property
     def normal(self) -> Array:
-        return self.families == FAMILIES.index("normal")
+        return self.families == _NORMAL
 
     def cumulants(self, eta: Array) -> tuple[Array, Array, Array]:
         """b(η) and its two derivatives: the mean and the variance function."""
@@ -133,8 +137,10 @@ class _State:
 
 def check_range(x: Array, families: Array) -> None:
     """x is p × n."""
-    whole = np.where((families == 0)[:, None], (x == 0) | (x == 1), (x >= 0) & (x == np.floor(x)))
-    outside = ~whole & (families < 2)[:, None]
+    whole = np.where(
+        (families == _BERNOULLI)[:, None], (x == 0) | (x == 1), (x >= 0) & (x == np.floor(x))
+    )
+    outside = ~whole & (families != _NORMAL)[:, None]
     if outside.any():
         j, i = np.unravel_index(outside.argmax(), x.shape)
         allowed = ("0 or 1", "a whole number ≥ 0")[families[j]]
@@ -154,7 +160,7 @@ def _fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
     start = np.zeros((p, r + 1))
     level = m.active.mean
     start[~normal, 0] = np.log(
-        level[~normal] / np.where(families[m.varies] == 0, 1 - level, 1)[~normal]
+        level[~normal] / np.where(families[m.varies] == _BERNOULLI, 1 - level, 1)[~normal]
     )
 
     free, settled = _fit_columns(columns, columns.at(start), np.eye(r), 30)
@@ -175,7 +181,7 @@ def _fit_families(data: Data, families: Array, ndir: int) -> FamilyFit:
     loadings, axes = slopes @ axes[:, :ndir], axes[:, :ndir]
     constant = (
         -data.n * np.log(scale).sum()
-        - (gammaln(columns.x[families[m.varies] == 1] + 1) @ columns.weights).sum()
+        - (gammaln(columns.x[families[m.varies] == _POISSON] + 1) @ columns.weights).sum()
     )
     exact = bool(settled.all())
     gamma, triangle = orthonormalise(loadings * scale[:, None])
@@ -219,7 +225,7 @@ def raw_columns(data: Data, families: Array) -> Array:
 
 def _columns(data: Data, families: Array) -> tuple[_Columns, Array]:
     m, x = data.moments(Detail.DIAGONAL), raw_columns(data, families)
-    normal = families[m.varies] == FAMILIES.index("normal")
+    normal = families[m.varies] == _NORMAL
     if normal.any():
         residual_variances(replace(m, varies=embed(normal, m.varies)))
     scale = np.where(normal, np.sqrt(m.active.variances), 1.0)

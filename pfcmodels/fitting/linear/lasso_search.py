@@ -30,7 +30,7 @@ _WORTH_THREADS = 500_000
 """Numbers in one fold's pass, below which starting threads at each penalty costs more."""
 
 
-class Fold(NamedTuple):
+class DescentFold(NamedTuple):
     descent: Descent
     note: Callable[[Descent], Array]
     """What is needed of one solution to score it."""
@@ -38,31 +38,31 @@ class Fold(NamedTuple):
     """Of a stack of notes."""
 
 
-def _row_fold(cv: CrossValidation, units: Units, descent: Descent, test: Array) -> Fold:
+def _row_fold(cv: CrossValidation, units: Units, descent: Descent, test: Array) -> DescentFold:
     def losses(residuals: Array) -> Array:
         return cv.loss(
             cv.data.targets[test] - units.of_y * residuals[:, :, None].astype(float), test
         )
 
-    return Fold(descent, lambda own: own.centred_residual()[test], losses)
+    return DescentFold(descent, lambda own: own.centred_residual()[test], losses)
 
 
-def row_folds(cv: CrossValidation, units: Units, x: Matrix) -> list[Fold]:
+def row_folds(cv: CrossValidation, units: Units, x: Matrix) -> list[DescentFold]:
     pairs = zip(on_rows(units, x, cv.folds.train), cv.folds.tests, strict=True)
     return [_row_fold(cv, units, *pair) for pair in pairs]
 
 
-def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
+def compact_folds(cv: CrossValidation, units: Units) -> list[DescentFold]:
     """Each on its own compact rows: for tall data, partitions, and features learned in folds."""
     of_x = units.of_x
 
-    def fold(own: Training) -> Fold:
+    def fold(own: Training) -> DescentFold:
         z = np.multiply(own.x.T, of_x[:, None], out=np.empty(own.x.T.shape, np.float32))
         weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
         problem = units.problem(own.f[:, 0], weights, np.zeros(len(z)), variances)
         # All folds are held at once, so each lets go of its training rows.
         held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=None)
-        return Fold(
+        return DescentFold(
             Descent(z, Columns.of(z), problem),
             lambda descent: descent.beta.copy(),
             lambda betas: cv.path_loss(held, units.slopes(betas)),
@@ -71,7 +71,7 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[Fold]:
     return cv.map_compact(fold, cv.data.targets, whole=False, rows=False)
 
 
-def search(cv: CrossValidation, folds: list[Fold], grids: Sequence[Array]) -> Tuning | None:
+def search(cv: CrossValidation, folds: list[DescentFold], grids: Sequence[Array]) -> Tuning | None:
     """The curve on as much of a grid as matters. None if descent stalls while it could fall.
 
     Each of `grids` extends the one before, and is taken up if the error is least at that one's end.
@@ -89,7 +89,7 @@ def search(cv: CrossValidation, folds: list[Fold], grids: Sequence[Array]) -> Tu
 @dataclass
 class _Search:
     cv: CrossValidation
-    folds: list[Fold]
+    folds: list[DescentFold]
     grid: Array
     usual: int
     """The length of the grid before it grows."""

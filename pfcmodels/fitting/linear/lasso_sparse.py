@@ -13,7 +13,7 @@ from ...numerics.threads import map_threads, run_tasks
 from ...selection.curves import Tuning
 from ...selection.validation import CrossValidation
 from .lasso_rows import Units
-from .lasso_search import Fold, row_folds
+from .lasso_search import DescentFold, row_folds
 
 
 def first_penalty(descent: Descent) -> float:
@@ -23,7 +23,7 @@ def first_penalty(descent: Descent) -> float:
 
 
 def exact_curve(cv: CrossValidation, units: Units, x: Matrix, grid: Array) -> Tuning:
-    def losses(fold: Fold) -> Array:
+    def losses(fold: DescentFold) -> Array:
         betas = exact_betas(fold.descent, grid)
         return fold.losses(np.array([fold.note(fold.descent.move_to(beta)) for beta in betas]))
 

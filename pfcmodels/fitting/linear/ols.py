@@ -50,10 +50,8 @@ class OLS(Regression):
     def _classical(self, fitted: Fitted) -> tuple[list[ErrorSizes], StandardErrors, Array]:
         data, predictor = fitted.data, fitted.predictor()
         residuals = data.response.targets(data.y) - predictor.from_scores(fitted.inputs)
-        root, ssr = (
-            block_diag(_inverse_root(data), np.eye(data.ncovariates)),
-            data.frequencies @ residuals**2,
-        )
+        root = block_diag(_inverse_root(data), np.eye(data.ncovariates))
+        ssr = data.frequencies @ residuals**2
         return classical(predictor, root, ssr, data.n, data.response.scales)
 
     def error_sizes(self, fitted: Fitted) -> Sequence[ErrorSizes]:

@@ -26,6 +26,7 @@ from .latent import components, from_rows
 from .pls import FIRST_LIMIT, Latent, wider_grid
 
 _SHARPNESSES = np.geomspace(1e-6, 2, 64)
+"""Those that are tried: from the priors alone to twice LDA's own confidence."""
 _RIDGE = 1e-6
 """Of each score's variance. It keeps LDA defined when the scores separate the classes exactly."""
 

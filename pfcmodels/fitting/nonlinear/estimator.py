@@ -211,10 +211,8 @@ def _as_member(linear: Fitted, cv: CrossValidation) -> Member:
 def _held_out_response(linear: Fitted, cv: CrossValidation) -> Array:
     fit, data = linear.fit, linear.data
     to_basis = basis_predictor(cast(PFCFit, fit.reduction), data)
-    predicted, prior = (
-        cast(HeldOut, fit.held_out).predicted,
-        cast(PFCEstimator, fit.estimator).prior(data),
-    )
+    predicted = cast(HeldOut, fit.held_out).predicted
+    prior = cast(PFCEstimator, fit.estimator).prior(data)
     return link(fit.method, predicted, to_basis, prior, data.responses(cv.scored))[1]
 
 

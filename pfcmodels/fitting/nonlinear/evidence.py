@@ -22,6 +22,7 @@ from .coordinates import Coordinates, Inputs
 from .kernel import Kernel, explicit
 
 _MOST_STEPS = 20
+"""Well above the eight or so that Newton's method usually takes."""
 _ENOUGH = 0.3
 """A step that gains less log-likelihood than this ends the search."""
 _LONGEST = 2.5

@@ -12,6 +12,7 @@ from ...numerics.record import Array
 from ...prediction.rules import Rule
 
 _POWERS = np.linspace(0, 1, 11)
+"""From the logarithm to no transform at all."""
 _ERRORS = 50
 """So many quantiles stand for the distribution of the errors."""
 

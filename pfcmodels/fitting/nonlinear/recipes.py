@@ -26,6 +26,7 @@ _MOST_COLUMNS = 300
 _SPECTRAL_COMPONENTS = 40
 """Later components of a spectrum are the instrument's noise."""
 _COMPONENTS = 200
+"""The most that are kept of wide data that are not spectra."""
 _COORDINATE_ROWS = 5000
 """Means, ranks and principal axes are settled by this many rows."""
 

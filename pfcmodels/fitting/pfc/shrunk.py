@@ -96,10 +96,8 @@ class Shrunk(Tuned):
         kept[scaled.kept] = True
         is_vast = problem.is_sparse and len(problem.right) > LARGEST_GRAM
         ridge = solver(problem, penalty) if is_vast else Spectrum(problem, kappa)
-        solved, f = (
-            ridge.slopes(penalty, slice(r))[:, 0] @ m.whitener,
-            problem.f[:, :r] @ m.whitener,
-        )
+        solved = ridge.slopes(penalty, slice(r))[:, 0] @ m.whitener
+        f = problem.f[:, :r] @ m.whitener
         fitted = problem.z @ solved
         rho, axes = descending_eigh(f.T @ fitted)
         solved, f, fitted = solved @ axes, f @ axes, fitted @ axes

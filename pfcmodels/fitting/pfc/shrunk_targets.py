@@ -34,9 +34,8 @@ def with_response(data: Data) -> Array:
     """
     targets = centred(data.targets, data.weights)
     if isinstance(data.response, Several):
-        return np.hstack(
-            [data.f, targets]
-        )  # Whitened, their faintest contrast would count in full.
+        # Whitened, their faintest contrast would count in full.
+        return np.hstack([data.f, targets])
     if isinstance(data.basis, Categorical if data.response.is_discrete else Linear):
         return data.f
     return np.hstack([data.f, targets @ whitening(targets, data.weights)])
