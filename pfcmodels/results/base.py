@@ -1,11 +1,8 @@
-"""What the results of every model share: prediction, residuals, the summary and saving."""
+"""What the results of every model share: labels, prediction, residuals and the summary."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,12 +17,12 @@ from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
 from ..fitting.filling import filled
 from ..fitting.nonlinear.reduction import NonlinearFit
-from ..io.archive import Saveable, save
-from ..numerics.checks import Unavailable, check_choice
+from ..io.archive import Saveable
+from ..numerics.checks import check_choice
 from ..numerics.linalg import observed_moments, reciprocal, weighted_mean
 from ..numerics.record import Array
 from ..prediction.predictor import Predictor
-from ..prediction.reductions import PFCFit, Reduction
+from ..prediction.reductions import PFCFit
 from ..prediction.watch import Watch
 from ..selection.folds import Plan
 from .labels import as_response, as_table, not_classes, require_measured
@@ -279,47 +276,6 @@ class Results(Saveable, StatsmodelsResults):
         summary.extra_txt = "\n".join(summary.notes) or None
         return summary
 
-    def save(self, path: str | os.PathLike[str], remove_data: bool = False) -> None:
-        """Write a file for `pfcmodels.load`. A failure leaves an existing file as it was.
-
-        Parameters
-        ----------
-        path : str or path
-        remove_data : bool
-            Whether to save the results as `remove_data()` would leave them.
-        """
-        save(self._without_rows() if remove_data else self, path)
-
-    def remove_data(self) -> None:
-        """Let go of the training rows, after computing what should outlive them.
-
-        Estimates, standard errors, the summary, every prediction rule and its intervals remain.
-        Prediction intervals refit the model once for each fold, so this takes that long.
-
-        No training row can be rebuilt from what is kept. So when p ≥ n, a shrunk Δ keeps only
-        its diagonal, and ridge and PLS only the chosen point of their `path`. The inverse rule
-        averages the training responses: it keeps them if it is the default rule, and otherwise
-        the mean and spread of every four, which changes its predictions slightly. The smooth
-        link keeps up to 80 values of the reduction. For T² and Q, principal axes are kept: at most
-        one for every five rows, and none that is mostly one row.
-
-        A kernel fit, which `fit_auto` may choose, predicts from training rows and so refuses. An
-        additive fit keeps 24 quantiles of each predictor, and refuses if they would give rows away.
-        """
-        self.__dict__ = self._without_rows().__dict__
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.model.has_rows:
-            if not self.model.data.in_memory:
-                return self._without_rows().__getstate__()
-            self.model.require_unchanged()
-        parts = {"model": self.model, "request": self._request, "plan": self._plan}
-        return parts | {"fit": self._fit, "nobs": self.nobs, "derived": self._derived}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        keys = ("model", "request", "fit", "derived", "nobs", "plan")
-        Results.__init__(self, *(state[key] for key in keys))
-
     @property
     def _schema(self) -> Schema:
         return self.model.schema
@@ -450,32 +406,3 @@ class Results(Saveable, StatsmodelsResults):
         summary.add_facts(fit.estimator.title, {"Response": schema.response, **left}, right)
         summary.lead += design_notes(schema)
         summary.notes += response_notes(response, has_fills=fit.filled is not None)
-
-    def _learn_from_rows(self) -> None:
-        """Compute all that should outlive the training rows."""
-        _ = self._score(), self.rsquared
-        self._derived.importance = self.importance.to_numpy()
-        self._spreads()
-        self._learn_watch()
-        for method in self.methods:
-            with suppress(Unavailable):
-                self.predictor(method)
-
-    def _concealed(self) -> Reduction:
-        """The reduction without what could rebuild a training row, or else a refusal."""
-        return self._fit.reduction.concealed(self._fitted.data.distinct_rows)
-
-    def _without_rows(self) -> Self:
-        if not self.model.has_rows:
-            return self
-        reduction = self._concealed()
-        self._learn_from_rows()
-        steps = tuple(own.concealed(self.model.data.distinct_rows) for own in self._fit.steps)
-        fit = replace(self._fit, reduction=reduction, steps=steps, held_out=None)
-        fit = fit if fit.filled is None else replace(fit, filled=np.empty(0))
-        rules = {
-            name: rule if name == self.method else rule.summarised()
-            for name, rule in self._derived.rules.items()
-        }
-        derived = replace(self._derived, rules=rules)
-        return type(self)(self.model.without_rows(), self._request, fit, derived, self.nobs)

@@ -16,18 +16,18 @@ from ..prediction.domain import Domain
 from ..prediction.predictor import Predictor
 from ..prediction.watch import Watch
 from ..selection.domain import Survey, survey
-from .base import Results
-from .distances import Distances, Measured
+from .distances import Measured
 from .influence import Influence
-
-__all__ = ["Distances", "DomainResults"]
+from .saving import SavedResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class DomainResults(Results):
+class DomainResults(SavedResults):
+    """Adds T², Q and the flag on far rows."""
+
     def get_influence(self) -> Influence:
         """T², Q and `outside` of the training rows, each measured while it is held out.
 

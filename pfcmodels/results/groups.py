@@ -10,7 +10,7 @@ import pandas as pd
 from ..fitting.groups import CORE, GroupFit
 from ..inference.ladder import Ladder, Reference
 from ..prediction.rules import ExtendedRule, InverseRule
-from .base import as_table
+from .labels import as_table
 from .likelihood import LikelihoodResults
 from .summary import Summary, listed
 

@@ -1,4 +1,4 @@
-"""Predictions with their uncertainty."""
+"""What `get_prediction` returns for numbers and for classes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from ..inference.errors.intervals import ErrorSizes
 from ..numerics.checks import check_number
-from .domain import Distances
+from .distances import Distances
 
 
 class _Limits(pd.DataFrame):

@@ -16,11 +16,11 @@ from ..inference.hypotheses.screening import marginal_tests
 from ..numerics.checks import Unavailable
 from ..numerics.record import Array, Matrix
 from ..prediction.hazard import Hazard
-from .domain import Distances, Measured
+from .distances import Distances, Measured
 from .intervals import check_alpha
 from .labels import as_response
 from .summary import Summary, listed
-from .wald import WaldResults
+from .uncertainty import UncertaintyResults
 
 _LEVEL = 0.01
 """The false discovery rate among the predictors that are said to affect censoring."""
@@ -59,7 +59,9 @@ class SurvivalPrediction(Distances):
         return self._after(pd.DataFrame(columns, self.risk.index))
 
 
-class SurvivalResults(WaldResults):
+class SurvivalResults(UncertaintyResults):
+    """Adds survival curves. For any other response it defers to its base."""
+
     @property
     def concordance(self) -> float:
         """For censored times, Harrell's C in the training rows; otherwise NaN."""
@@ -126,7 +128,7 @@ class SurvivalResults(WaldResults):
             self._censoring()
 
     def _hazard(self, method: str) -> Hazard:
-        self._require_errors(method)
+        self._require_held_out_errors(method)
         return self._derived.hazards[method]
 
     def _prediction(self, method: str, x: Matrix, values: Array, measured: Measured) -> Distances:
@@ -135,9 +137,9 @@ class SurvivalResults(WaldResults):
         risk = as_response(self._schema, values, measured[0].index)
         return SurvivalPrediction(*measured, risk, self._hazard(method))
 
-    def _keep_errors(self, method: str, predicted: Array, rows: Array) -> None:
+    def _keep_held_out_errors(self, method: str, predicted: Array, rows: Array) -> None:
         if not isinstance(self._response, Censored):
-            return super()._keep_errors(method, predicted, rows)
+            return super()._keep_held_out_errors(method, predicted, rows)
         data = self.model.data
         (times, events), weights = data.response.observed(data.y[rows]).T, data.frequencies[rows]
         self._derived.hazards[method] = Hazard.learn(predicted[:, 0], times, events, weights)
