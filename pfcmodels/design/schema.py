@@ -41,6 +41,11 @@ class Schema(Record):
         schema = cls(kind.name, tuple(kind.columns or ()) or None, *rest)
         return schema if type(kind) in (Numbers, Classes) else replace(schema, special=kind)
 
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether rows are independent and of equal weight. They may have counts."""
+        return self.row_options.keys() <= {"freq_weights"}
+
     @cached_property
     def names(self) -> pd.Index:
         """The predictors."""

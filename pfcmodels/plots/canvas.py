@@ -20,6 +20,8 @@ _ROW = 8.0
 """Points: the height of a line in the smallest font that is legible."""
 _LETTER = 6.0
 """Points: the width of an average letter in a tick label."""
+_NAME_SHARE = 0.6
+"""Of the Axes' width. Longer names would squeeze the plot beside them."""
 _SHORTEST_NAME = 12
 """Letters. A name that is cut further cannot be recognised."""
 
@@ -94,7 +96,7 @@ def legend(ax: Any, *entries: Any, **options: Any) -> None:
     ax.legend(*entries, **options).set_in_layout("bbox_to_anchor" in options)
 
 
-def short_names(ax: Any, names: Sequence[Any], share: float = 0.6) -> list[str]:
+def short_names(ax: Any, names: Sequence[Any], share: float = _NAME_SHARE) -> list[str]:
     """Plain text of at most that share of the Axes' width, unless two names would become one."""
     whole = list(map(str, names))
     most = max(int(share * 72 * _inches(ax)[0] / _LETTER), _SHORTEST_NAME)
@@ -106,9 +108,9 @@ def short_names(ax: Any, names: Sequence[Any], share: float = 0.6) -> list[str]:
         most += 2
 
 
-def name_rows(ax: Any, names: Sequence[Any]) -> None:
+def name_rows(ax: Any, names: Sequence[Any], share: float = _NAME_SHARE) -> None:
     """Label the heights 0, 1, … from the top down."""
-    ax.set_yticks(range(len(names)), short_names(ax, names))
+    ax.set_yticks(range(len(names)), short_names(ax, names, share))
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 

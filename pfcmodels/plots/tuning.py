@@ -12,6 +12,7 @@ from .canvas import (
     MUTED,
     is_small,
     legend,
+    name_rows,
     new_axes,
     rows_that_fit,
     short_names,
@@ -87,8 +88,8 @@ def draw_error_bars(
     ax = new_axes(ax, 1.2 + 0.3 * len(labels))
     for k, (error, own) in enumerate(zip(errors, se, strict=True)):
         ax.errorbar(error, k, xerr=own, fmt="o", color=ACCENT if k == marked else "C0")
-    ax.set_yticks(range(len(labels)), short_names(ax, labels, 0.9))
-    ax.set(xlabel=xlabel, ylim=(len(labels) - 0.5, -0.5))
+    name_rows(ax, labels, 0.9)
+    ax.set_xlabel(xlabel)
     ax.grid(axis="x", alpha=0.3)
     return ax.figure
 

@@ -13,6 +13,7 @@ from ..numerics.checks import Unavailable
 from ..numerics.record import Array
 from .domain import DomainResults
 from .intervals import check_alpha
+from .labels import require_single
 from .summary import Summary
 
 _SHOWN_COVARIATES = 10
@@ -76,9 +77,8 @@ class CoefficientResults(DomainResults):
         DataFrame
         """
         self._response.require_numbers("cov_params")
-        if len(self._response.names) > 1:
-            remedy = "See bse and predictor_test, or fit one alone."
-            raise self._response.refusal("A covariance of `params`", "one response", remedy)
+        remedy = "See bse and predictor_test, or fit one alone."
+        require_single(self._schema, "A covariance of `params`", remedy)
         uncentred, names = self.predictor("linear").uncentred, self._schema.param_names
         return pd.DataFrame(uncentred(uncentred(self._covariance().copy()).T), names, names)
 

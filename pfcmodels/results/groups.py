@@ -89,7 +89,7 @@ class GroupResults(LikelihoodResults, tag="results.groups"):
     def _ladder(self, reference: Reference | None) -> Ladder:
         if self.model.has_rows:
             return super()._ladder(reference)
-        if reference and self._schema.row_options.keys() - {"freq_weights"}:
+        if reference and not self._schema.has_plain_rows:
             _ = self.model.sample  # The test for weights and groups needs the rows.
         return self._estimator.group_ladder(self._reduction.groups, reference)
 

@@ -42,6 +42,12 @@ def not_classes(schema: Schema, what: str) -> Unavailable:
     return response.refusal(what, "a class response", remedy)
 
 
+def require_single(schema: Schema, what: str, remedy: str) -> None:
+    """Refuse several responses. Censored times count as one."""
+    if len(schema.kind.names) > 1:
+        raise schema.kind.refusal(what, "one response", remedy)
+
+
 def require_measured(schema: Schema, what: str, for_classes: str) -> None:
     """Refuse a response that a prediction cannot be subtracted from."""
     schema.kind.require_numbers(what, for_classes)

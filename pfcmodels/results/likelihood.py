@@ -19,6 +19,7 @@ from ..plots.reduction import draw_inverse_response
 from ..plots.tuning import draw_dimension
 from ..prediction.reductions import LikelihoodFit
 from .bootstrap import BootstrapResults
+from .labels import require_single
 from .summary import Summary
 from .validated import ValidatedResults
 
@@ -213,9 +214,7 @@ class BasisResults(LikelihoodResults):
         -------
         matplotlib Figure
         """
-        if len(self._response.names) > 1:
-            remedy = "Fit one alone, or see plot_summary."
-            raise self._response.refusal("plot_inverse_response", "one response", remedy)
+        require_single(self._schema, "plot_inverse_response", "Fit one alone, or see plot_summary.")
         data = self._checked().data.require_in_memory("plot_inverse_response").as_number()
         positions = None if columns is None else self._positions(columns)
         return draw_inverse_response(data, self._schema.names, positions, ax)
@@ -242,7 +241,7 @@ def read_reference(
     schema: Schema, method: str, permutations: int = 999, seed: int | None = 0
 ) -> Reference | None:
     check_choice("method", method, ("calibrated", "exact", "chisq"))
-    if method == "exact" and schema.row_options.keys() - {"freq_weights"}:
+    if method == "exact" and not schema.has_plain_rows:
         raise ValueError('method="exact" needs independent rows of equal weight. Leave it out.')
     count = check_count("permutations", permutations)
     return None if method == "chisq" else Reference(method == "exact", count, seed)

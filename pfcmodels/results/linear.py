@@ -12,6 +12,7 @@ from ..plots.canvas import plot
 from ..plots.scores import draw_explained
 from ..plots.tuning import draw_path
 from ..prediction.rules import LinearRule
+from .labels import require_single
 from .summary import Summary, listed
 from .validated import ValidatedResults
 
@@ -56,9 +57,7 @@ class OLSResults(LinearResults, tag="results.ols"):
     @property
     def df_resid(self) -> float:
         """Of the t and F tests: n less `nparams`, and fewer with weights or groups."""
-        is_plain = (
-            not self._schema.row_options.keys() - {"freq_weights"} and self._fit.filled is None
-        )
+        is_plain = self._schema.has_plain_rows and self._fit.filled is None
         return self.nobs - self.nparams if is_plain else super().df_resid
 
     @property
@@ -106,8 +105,7 @@ class PathResults(LinearResults):
     def path(self) -> pd.DataFrame:
         """`params` at every value of the tuned parameter, one row each."""
         self._response.require_numbers("path", "For classes, see params and cv_curve.")
-        if len(self._response.names) > 1:
-            raise self._response.refusal("path", "one response", "See params and cv_curve.")
+        require_single(self._schema, "path", "See params and cv_curve.")
         fit, predictor = self._reduction, self.predictor()
         rule, across = cast(LinearRule, predictor.rule), np.ones(len(fit.grid))
         values = np.vstack([rule.intercept * across, fit.path, rule.slopes[self.ndir :] * across])

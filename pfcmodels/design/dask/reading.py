@@ -182,7 +182,7 @@ class _RemoteTerms:
         self, terms: Terms, source: _Frame, search: bool, complete: Callable[[], Sample]
     ) -> None:
         self.terms, self.search, self.wide = terms, search, source.tables(None, complete)
-        self.inputs = {name for own in terms.expressions.values() for name in own.variables}
+        self.inputs = terms.expression_inputs
         self.narrow = source.tables(self.inputs, complete) if self.inputs else None
         self.examples = pd.DataFrame()
 

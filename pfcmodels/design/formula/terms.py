@@ -59,11 +59,14 @@ class Terms:
         return cls([(name,) for name in table.positions if name not in reserved], table, {}, {})
 
     @property
+    def expression_inputs(self) -> set[str]:
+        """The variables behind the terms that are not plain numeric columns."""
+        return {name for own in self.expressions.values() for name in own.variables}
+
+    @property
     def inputs(self) -> set[str]:
         """The variables that the terms read."""
-        return {name for own in self.expressions.values() for name in own.variables} | {
-            *self.columns
-        }
+        return self.expression_inputs.union(self.columns)
 
     def identities(self) -> dict[frozenset[str], str]:
         """Each term's name, under a key in which a:b is b:a, and C(g) is g."""
@@ -86,7 +89,7 @@ class Terms:
         return missing
 
     def gaps(self, table: Table) -> pd.Series:
-        names = {name for e in self.expressions.values() for name in e.variables}
+        names = self.expression_inputs
         counts = {name: missing_rows([Expression.column(name)], table).sum() for name in names}
         if self.columns:
             counts.update(
