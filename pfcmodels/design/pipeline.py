@@ -13,7 +13,7 @@ from .formula.encoder import Encoder
 from .formula.statistics import Weighting
 from .matrices import reject_not_finite
 from .missing import Searchable, empty_error, usable_rows
-from .response import Response
+from .response import ResponseSource
 from .rows import RowOptions, Sample, group_codes
 from .schema import Schema
 from .table import Table
@@ -28,7 +28,7 @@ class Predictors(Searchable, Protocol):
 
 def build_sample(
     table: Table,
-    response: Response,
+    response: ResponseSource,
     predictors: Predictors,
     options: RowOptions,
     formula: str | None = None,

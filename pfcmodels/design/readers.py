@@ -15,7 +15,7 @@ from .formula.names import caller_namespace
 from .formula.terms import Terms, expand
 from .matrices import Unnamed, as_matrix
 from .pipeline import build_sample
-from .response import Response
+from .response import ResponseSource
 from .rows import RowOptions, Sample, subset_rows
 from .survival import Surv
 from .table import Table, as_frame
@@ -55,7 +55,7 @@ def read_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
     if 0 in x.shape:
         raise ValueError(f"exog has shape {x.shape}. It needs rows and at least one column.")
     table = Table(frame, copy=True, labels=range(x.shape[0]))
-    response = Response.given(endog, table)
+    response = ResponseSource.given(endog, table)
     if response.parts[1:] and is_vector and not response.is_censored:
         raise ValueError(
             f"endog has {len(response.parts):,} columns and exog is a vector. Is it exog? For "

@@ -41,7 +41,7 @@ class Coded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Response:
+class ResponseSource:
     """How the response is computed from a table."""
 
     name: str
@@ -51,7 +51,9 @@ class Response:
     as_classes: bool = False
 
     @classmethod
-    def written(cls, formula: Formula, table: Table, namespace: Mapping[str, Any]) -> "Response":
+    def written(
+        cls, formula: Formula, table: Table, namespace: Mapping[str, Any]
+    ) -> "ResponseSource":
         """The left side of a formula."""
         parts, codings = [], []
         given = time_and_event(formula) if formula.is_censored else formula.parts
@@ -66,7 +68,7 @@ class Response:
         return cls(name, tuple(parts), formula.is_censored, any(codings))
 
     @classmethod
-    def given(cls, endog: Any, table: Table) -> "Response":
+    def given(cls, endog: Any, table: Table) -> "ResponseSource":
         """The response for `endog`, whose columns are added to the table."""
         endog, parts = Surv.structured(endog) or endog, []
         columns = _columns(endog.frame if (is_censored := isinstance(endog, Surv)) else endog)

@@ -25,7 +25,7 @@ from ..formula.statistics import Weighting
 from ..formula.terms import ROW_NUMBERS, Terms, expand
 from ..matrices import Unnamed, as_matrix, reject_not_finite
 from ..pipeline import build_sample
-from ..response import Response
+from ..response import ResponseSource
 from ..rows import RowOptions, Sample, row_order
 from ..table import Table
 from .partitions import (
@@ -57,13 +57,13 @@ def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
         require_fixed_order(exog, source.table.index)
         if isinstance(endog, pd.Series | pd.DataFrame):
             endog = endog.take(row_order(endog.index, source.table.index, "endog"))
-        response = Response.given(endog, source.table)
+        response = ResponseSource.given(endog, source.table)
         terms = Terms.every_column(_example(exog), options.columns)
         return _frame_sample(source, response, terms, options, None)
     require_fixed_order(exog)
     blocks = row_blocks(exog)
     table = Table(None, labels=range(blocks.shape[0]))
-    response = Response.given(endog, table)
+    response = ResponseSource.given(endog, table)
 
     def sample(search: bool) -> Sample:
         parts, starts = list(blocks.to_delayed().ravel()), np.cumsum([0, *blocks.chunks[0]])
@@ -74,7 +74,11 @@ def read_dask_arrays(endog: Any, exog: Any, options: RowOptions) -> Sample:
 
 
 def _frame_sample(
-    source: "_Frame", response: Response, terms: Terms, options: RowOptions, formula: str | None
+    source: "_Frame",
+    response: ResponseSource,
+    terms: Terms,
+    options: RowOptions,
+    formula: str | None,
 ) -> Sample:
     def sample(search: bool) -> Sample:
         predictors = _RemoteTerms(terms, source, search, partial(_searched, sample))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.record import Array
-from ..response import Response
+from ..response import ResponseSource
 from ..table import Table, names_rows
 from .coding import Coding, learn_encoder, learn_factor, used_contrast
 from .encoder import Encoder, Factor, missing_rows
@@ -152,11 +152,11 @@ def _reject_row_numbers(names: Collection[str], table: Table) -> None:
 
 def expand(
     text: str, table: Table, namespace: Mapping[str, Any], reserved: Collection[str]
-) -> tuple[Response, Terms]:
+) -> tuple[ResponseSource, Terms]:
     """The response and the terms. `reserved` leave the dot."""
     table.require(sorted(table.repeated))
     formula = Formula(text, table.positions, len(table))
-    response, taken = Response.written(formula, table, namespace), set(reserved)
+    response, taken = ResponseSource.written(formula, table, namespace), set(reserved)
     for part in response.parts:
         taken |= _response_columns(part, table)
     terms = formula.terms(own for own in table.positions if own not in taken)
