@@ -46,12 +46,10 @@ class GPFCModel(BasisModel, tag="model.gpfc"):
     ) -> None:
         if isinstance(basis, Cases):
             raise ValueError("The basis cases() applies only to pfc(). Use a basis of y.")
-        sample, kind = (
-            as_sample(
-                endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
-            ),
-            Ising if family == "ising" else Families,
+        sample = as_sample(
+            endog, exog, RowOptions(missing, weights, None, freq_weights, groups, adjust)
         )
+        kind = Ising if family == "ising" else Families
         super().__init__(sample, kind(ndir, codes=_family_codes(family, sample)), basis)
 
     @documented

@@ -103,10 +103,8 @@ def draw_effects(
     else:
         panels[0].set_ylabel(label)
     if len(shown) > 1:
-        entries, title = (
-            panels[0].get_legend_handles_labels(),
-            plain_text(response.name) if classes else None,
-        )
+        entries = panels[0].get_legend_handles_labels()
+        title = plain_text(response.name) if classes else None
         if ax is None:
             figure.legend(*entries, title=title, loc="outside right upper", frameon=False)
         else:

@@ -338,10 +338,8 @@ class Results(Saveable, StatsmodelsResults):
         """The standard deviations of the predictors and of the scores; NaN if not known."""
         derived = self._derived
         if derived.score_spreads is None and self.model.has_rows:
-            derived.spreads, derived.score_spreads = (
-                self._checked().spreads,
-                self._fitted.score_spreads,
-            )
+            derived.spreads = self._checked().spreads
+            derived.score_spreads = self._fitted.score_spreads
         unknown = np.full(1, np.nan)
         return (
             unknown if derived.spreads is None else derived.spreads,

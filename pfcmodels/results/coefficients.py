@@ -132,10 +132,8 @@ class CoefficientResults(DomainResults):
             columns: dict[str, Any] = {"coef": coefficients}
             if errors.params is not None:
                 se = errors.params[rows, k] * response.scales[k]
-                half, t = (
-                    stdtrit(errors.df, 1 - alpha / 2) * se,
-                    coefficients / np.where(se, se, np.nan),
-                )
+                half = stdtrit(errors.df, 1 - alpha / 2) * se
+                t = coefficients / np.where(se, se, np.nan)
                 columns |= {
                     "std err": se,
                     "t": _fixed(t, 2),

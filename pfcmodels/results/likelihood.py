@@ -100,10 +100,8 @@ class LikelihoodResults(ValidatedResults):
                 "bootstrap() cannot resample a fit with missing responses. Fit with "
                 'missing="drop", or each response alone.'
             )
-        data, nboot = (
-            self._checked().data.require_in_memory("bootstrap()"),
-            check_count("nboot", nboot, 2),
-        )
+        data = self._checked().data.require_in_memory("bootstrap()")
+        nboot = check_count("nboot", nboot, 2)
         refit = partial(redraw, self._estimator, self.ndir)
         if self._fit.outliers:
             whole = self.model.data

@@ -243,10 +243,8 @@ class PFCResults(PFCInference, tag="results.pfc"):
             columns |= self._columns("Gamma*beta", self.gamma_beta.to_numpy(), errors.gamma_beta)
         title = "Loadings (Gamma), here also the directions"
         if self.structure != Isotropic.name or isinstance(fit, GappyFit):
-            directions, title = (
-                self.standardized_directions,
-                "Loadings (Gamma) and standardized directions",
-            )
+            directions = self.standardized_directions
+            title = "Loadings (Gamma) and standardized directions"
             if directions.isna().all(axis=None):
                 directions, title = self.directions, "Loadings (Gamma) and directions"
             columns |= self._columns("direction", directions.to_numpy(), errors.standardized)

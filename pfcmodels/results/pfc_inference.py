@@ -115,10 +115,8 @@ class PFCInference(BasisResults):
         Series
             The likelihood ratio `statistic`, its `df` and its `pvalue`.
         """
-        data, reference = (
-            self._with_basis("predictor_test()"),
-            read_reference(self._schema, method, permutations, seed),
-        )
+        data = self._with_basis("predictor_test()")
+        reference = read_reference(self._schema, method, permutations, seed)
         if not self.ndir:
             raise ValueError("A fit with ndir=0 has no reduction to test. Fit with ndir=1.")
         tested = np.isin(np.arange(self._schema.width), self._positions(columns))

@@ -74,11 +74,9 @@ class UncertaintyResults(WaldResults):
         predictor, floors = self.predictor(method), self._fit.floor
         found = []
         for k, scale in enumerate(response.scales):
-            sizes, se, df = (
-                self._derived.intervals[_key(method, k)],
-                np.full(len(values), np.nan),
-                np.nan,
-            )
+            sizes = self._derived.intervals[_key(method, k)]
+            se = np.full(len(values), np.nan)
+            df = np.nan
             unseen = gap_variances(predictor, x, k)
             if sizes.mean_variance is not None:
                 se, df = np.sqrt(self._mean_variances(x, k) + unseen) * scale, self.df_resid
@@ -101,10 +99,8 @@ class UncertaintyResults(WaldResults):
     def _mean_variances(self, x: Matrix, k: int) -> Array:
         """(1, z′)·C·(1, z′)′ for each centred row z, where C is `_covariance` for response k."""
         covariance, variances = self._covariance(), np.empty(x.shape[0])
-        covariance, mean = (
-            covariance[k] if covariance.ndim > 2 else covariance,
-            self._fit.reduction.mean,
-        )
+        covariance = covariance[k] if covariance.ndim > 2 else covariance
+        mean = self._fit.reduction.mean
         centre = np.pad(mean, (0, len(covariance) - 1 - len(mean)))
         for rows, block in centred_blocks(features(self._fit.steps, x), centre):
             through = block @ covariance[1:, 1:] + 2 * covariance[0, 1:]

@@ -186,10 +186,8 @@ def influences(data: Data, fit: PFCFit, metric: Metric) -> Iterator[tuple[slice,
     lengths = np.linalg.norm(directions, axis=1)[:, None]
 
     scores = project(data.x, fit.mean, embed(directions.T, varies))
-    targets, covariance = (
-        centred(data.targets, data.weights),
-        weighted_cross(scores, scores, data.weights),
-    )
+    targets = centred(data.targets, data.weights)
+    covariance = weighted_cross(scores, scores, data.weights)
     score_precision = np.linalg.inv(covariance)
     coefficients = score_precision @ weighted_cross(scores, targets, data.weights)
     residuals = targets - scores @ coefficients

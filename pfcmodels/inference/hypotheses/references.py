@@ -55,10 +55,8 @@ def wishart_ratio(
         return np.nan
 
     n, freedom = np.transpose([null, *parts])
-    halves, signs = (
-        (freedom[:, None] - np.arange(dimension)) / 2,
-        np.append(1, -np.ones(len(parts))),
-    )
+    halves = (freedom[:, None] - np.arange(dimension)) / 2
+    signs = np.append(1, -np.ones(len(parts)))
     mean = (signs * n) @ (digamma(halves) + np.log(2 / n)[:, None]).sum(axis=1)
     variance = (signs * n**2) @ polygamma(1, halves).sum(axis=1)
     return two_moments(statistic, mean * df / known_df, -variance * df / known_df)
