@@ -126,46 +126,52 @@ class _Estimator(BaseEstimator):
         }
         if not rows.get("weights", np.ones(1)).any():
             raise ValueError("Every sample weight is zero. Give some rows a positive weight.")
-        if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
-            X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
-        if self.adjust is not None:
-            order, count = self._order(), len(self.adjust)
-            columns = X.iloc if isinstance(X, pd.DataFrame) else X
-            X, rows["adjust"] = columns[:, order[:-count]], dense(columns[:, order[-count:]])
-        if self.features in ("additive", "kernel") and self.regularization in (
-            "threshold",
-            "bayes",
-        ):
+        exog, adjust = self._split(X)
+        is_nonlinear = self.features in ("additive", "kernel")
+        if is_nonlinear and self.regularization in ("threshold", "bayes"):
             raise ValueError(
                 f"regularization={self.regularization!r} is for linear fits, not for "
                 f'features={self.features!r}. Set it to None or "auto".'
             )
-        rows |= {"features": self.features, "preprocess": self.preprocess, "robust": self.robust}
         check_choice("missing", self.missing, ("raise", "model"))
-        rows["missing"] = self.missing
         model = PFCModel(
             y if isinstance(y, Surv) else self._response(y, categories),
-            X,
+            exog,
             self.basis,
             self.ndir,
             self.structure,
+            features=self.features,
+            preprocess=self.preprocess,
+            robust=self.robust,
+            adjust=adjust,
+            missing=self.missing,
             **rows,
         )
-        options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
-        tuning = {
-            "threshold": self.threshold,
-            "shrinkage": self.shrinkage,
-            "nfactors": self.nfactors,
-        }
-        options |= {name: value for name, value in tuning.items() if value is not None}
-        if self.regularization is None:
-            self._keep(model.fit(**options))
-        elif self.regularization == "auto":
-            self._keep(model.fit_auto(**options))
-        else:
-            check_choice("regularization", self.regularization, ("threshold", "bayes", "auto"))
-            self._keep(model.fit_regularized(self.regularization, **options))
+        self._keep(self._results(model))
         return self
+
+    def _split(self, X: Any) -> tuple[Any, Any]:
+        """The predictors, under their names if they came with any, and the covariates or None."""
+        if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
+            X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+        if self.adjust is None:
+            return X, None
+        order, count = self._order(), len(self.adjust)
+        columns = X.iloc if isinstance(X, pd.DataFrame) else X
+        return columns[:, order[:-count]], dense(columns[:, order[-count:]])
+
+    def _results(self, model: PFCModel) -> PFCResults:
+        """From the fit method that `regularization` names."""
+        options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
+        for name in ("threshold", "shrinkage", "nfactors"):
+            if (value := getattr(self, name)) is not None:
+                options[name] = value
+        if self.regularization is None:
+            return model.fit(**options)
+        if self.regularization == "auto":
+            return model.fit_auto(**options)
+        check_choice("regularization", self.regularization, ("threshold", "bayes", "auto"))
+        return model.fit_regularized(self.regularization, **options)
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Except in a classifier, y may be censored times, or several columns with gaps."""
@@ -326,12 +332,11 @@ class PFCRegressor(RegressorMixin, _Estimator):
             time, event = times.numbers()
             return 1 - float(np.average(discordance(predicted, time, event, weights), 0, weights))
         columns = (np.asarray(own, float).reshape(len(weights), -1).T for own in (y, predicted))
-        pairs = [(own, guess, ~np.isnan(own)) for own, guess in zip(*columns, strict=True)]
-        return float(
-            np.mean(
-                [r2_score(a[rows], b[rows], sample_weight=weights[rows]) for a, b, rows in pairs]
-            )
-        )
+        scores = []
+        for observed, guessed in zip(*columns, strict=True):
+            seen = ~np.isnan(observed)
+            scores.append(r2_score(observed[seen], guessed[seen], sample_weight=weights[seen]))
+        return float(np.mean(scores))
 
 
 class PFCClassifier(ClassifierMixin, _Estimator):
