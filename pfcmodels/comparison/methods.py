@@ -43,6 +43,7 @@ METHODS = _PFC | {"ols": OLS(), "ridge": Ridge(), "lasso": Lasso(), "pls": PLS()
 """The defaults for a numeric response."""
 CLASS_METHODS = _PFC | {"pls": PLSDA(), "lda": LDA()}
 _UNSUITED: dict[type[Response], str] = {Several: "lasso", Censored: "ols"}
+"""The method that leaves the defaults for each of these kinds of response."""
 
 
 def read_methods(methods: Any, model: Model) -> dict[str, Method]:

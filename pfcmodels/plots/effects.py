@@ -14,7 +14,9 @@ from ..prediction.predictor import Predictor
 from .canvas import MARKERS, MUTED, legend, new_panels, plain_text
 
 _INTERVALS = 20
+"""Between quantiles. With more, each would hold too few rows for a steady mean."""
 _MOST_ROWS = 1000
+"""That is 50 rows for each interval's mean. Each row costs two predictions."""
 _MOST_CELLS = 10_000_000
 """Very wide rows are made dense, so fewer of them are used."""
 _MOST_TICKS = 5

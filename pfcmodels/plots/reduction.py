@@ -102,9 +102,9 @@ def _draw_misfits(fitted: Fitted, values: Array, index: pd.Index, k: int, ax: An
     rows = data.spaced_rows(MOST_POINTS)
     rows = rows if gaps is None else rows[~gaps[rows, k]]
     points(ax, x[rows], y[rows])
-    worst = [row for row in np.argsort(-distance)[:5] if distance[row] > 4 / data.n] or [
-        distance.argmax()
-    ]
+    # 4/n is the customary line for Cook's distance.
+    worst = [row for row in np.argsort(-distance)[:5] if distance[row] > 4 / data.n]
+    worst = worst or [distance.argmax()]
     ax.scatter(x[worst], y[worst], color=ACCENT, s=28, label="largest Cook's distance")
     label_points(ax, x[worst], y[worst], index[worst])
     ax.margins(0.08)

@@ -74,7 +74,10 @@ class HeldOutResults:
         outliers: Outliers | None = None,
         left_out: Array | None = None,
     ) -> None:
-        """Made by `cross_validate`, from each fold's predicted targets."""
+        """Made by `cross_validate`, from each fold's predicted targets.
+
+        The rows at the positions `left_out` are ignored.
+        """
         data, (tested, weights) = cv.data, pooled_rows(cv)
         order, sizes = np.argsort(tested, kind="stable"), list(map(len, pieces))
         order = order if left_out is None else order[~np.isin(tested[order], left_out)]
@@ -90,7 +93,9 @@ class HeldOutResults:
         self.folds = pd.Series(self._folds, index[rows], name="fold", copy=True)
         self.observed = self._observed()
         self.metrics = self.metrics_kept = self._metrics()
-        self._noutliers = int(np.isin(once, outliers.rows).sum()) % len(once) if outliers else 0
+        count = int(np.isin(once, outliers.rows).sum()) if outliers else 0
+        # If only outliers were held out, no row would be left for `metrics_kept`.
+        self._noutliers = count if count < len(once) else 0
         if outliers and self._noutliers:
             self.metrics_kept = type(self)(
                 schema, title, index, cv, pieces, None, outliers.rows

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class HeldOutClasses(HeldOutResults):
+    """`HeldOutResults` for a class response, which have `probabilities` and `confusion`."""
+
     @property
     def probabilities(self) -> pd.DataFrame:
         """For a class response, the held-out probability of each class."""
@@ -78,6 +80,8 @@ class HeldOutClasses(HeldOutResults):
 
 
 class HeldOutTimes(HeldOutResults):
+    """`HeldOutResults` for censored times, whose `predictions` are risk scores."""
+
     def _observed(self) -> pd.DataFrame:
         return pd.DataFrame(self._response.observed(self._y), self.folds.index, ["time", "event"])
 

@@ -29,9 +29,8 @@ def as_labels(schema: Schema, codes: Array, index: pd.Index | None) -> pd.Series
     """From positions among the classes, with −1 for none. Ordered ones keep their order."""
     labels = pd.Series(schema.class_index.take(codes), index, name=schema.response)
     if isinstance(response := schema.kind, Ordered):
-        return labels.astype(pd.CategoricalDtype(list(response.levels), ordered=True)).mask(
-            codes < 0
-        )
+        ordered = pd.CategoricalDtype(list(response.levels), ordered=True)
+        return labels.astype(ordered).mask(codes < 0)
     return labels.astype(object).mask(codes < 0) if (codes < 0).any() else labels
 
 

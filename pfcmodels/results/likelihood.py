@@ -33,6 +33,8 @@ _SHOWN_BETAS = 5
 
 
 class LikelihoodResults(ValidatedResults):
+    """Adds Γ̂, the likelihood, tests of the dimension and the bootstrap."""
+
     @property
     def _reduction(self) -> LikelihoodFit:
         return cast(LikelihoodFit, self._fit.reduction)
@@ -155,12 +157,10 @@ class LikelihoodResults(ValidatedResults):
         return f"{self.ndir} (by {choice.upper()})" if isinstance(choice, str) else str(self.ndir)
 
     def _likelihood_facts(self) -> dict[str, Any]:
+        if self._schema.missing_cells or self._fit.filled is not None:
+            return {}
         criteria = {} if self._reduction.nparams is None else {"AIC": self.aic, "BIC": self.bic}
-        return (
-            {}
-            if self._schema.missing_cells or self._fit.filled is not None
-            else {"Log-likelihood": self.llf, **criteria}
-        )
+        return {"Log-likelihood": self.llf, **criteria}
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
         """Summary columns for the first few directions. A single one has standard errors too."""

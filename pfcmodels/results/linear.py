@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 
 
 _SHOWN_CLASSES = 6
+"""More columns would not fit the summary's width."""
 
 
 class LinearResults(ValidatedResults):
+    """Results of a regression of the response on the predictors."""
+
     def _add_slopes(self, summary: Summary) -> None:
         if self.classes is None:
             self._add_coefficients(summary, "Coefficients", with_importance=True)
@@ -95,6 +98,8 @@ class OLSResults(LinearResults, tag="results.ols"):
 
 
 class PathResults(LinearResults):
+    """Results of a fit that has slopes at each value of a tuned parameter."""
+
     _parameter: ClassVar[str]
 
     @property

@@ -177,6 +177,7 @@ class PFCResults(PFCInference, tag="results.pfc"):
 
     def _describe(self, summary: Summary) -> None:
         fit, selection, measures = self._reduction, self._fit.selection, self._likelihood_facts()
+        is_sparse = fit.inclusion is not None or self.prob_active is not None
         facts = {
             "Basis": str(self.model.basis),
             "Structure": self.structure,
@@ -184,9 +185,7 @@ class PFCResults(PFCInference, tag="results.pfc"):
             "Prediction": self.method,
             "sigma^2": self.sigma2,
             **self.settings.facts(),
-            "Selected": None
-            if fit.inclusion is None and self.prob_active is None
-            else len(self.selected),
+            "Selected": len(self.selected) if is_sparse else None,
         }
         if selection is not None:
             measures[f"CV {self._response.loss_name}"] = selection.error[selection.chosen]

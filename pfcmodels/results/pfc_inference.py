@@ -22,6 +22,8 @@ from .likelihood import BasisResults, read_reference
 
 
 class PFCInference(BasisResults):
+    """Adds the standard errors and tests of PFC."""
+
     @property
     def settings(self) -> PFCEstimator:
         """The estimator that was fitted, with every tuning value fixed."""

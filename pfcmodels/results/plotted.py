@@ -34,6 +34,8 @@ _SHOWN_DIRECTIONS = 3
 
 
 class PlottedResults(SurvivalResults):
+    """Adds the plots that every model has."""
+
     @plot
     def plot_summary(
         self, ax: "Axes | Sequence[Axes] | None" = None, *, held_out: bool | None = None

@@ -21,8 +21,10 @@ from ..numerics.record import Array
 
 T = TypeVar("T")
 _WIDTH = 78
+"""That of statsmodels' summaries."""
 
 _FORMULA = re.compile(r"^(?=\s*[-+=@])(?![-+]?([\d.]+(e[-+]?\d+)?|inf)\]?$)")
+"""The start of a cell that a spreadsheet would run. A signed number is not one."""
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -18,6 +18,8 @@ from .plotted import PlottedResults
 
 
 class ValidatedResults(PlottedResults):
+    """Adds `cross_validate`. The results of every model extend this class."""
+
     def cross_validate(
         self,
         cv: Any = None,

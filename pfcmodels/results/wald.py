@@ -15,6 +15,8 @@ from .coefficients import CoefficientResults
 
 
 class WaldResults(CoefficientResults):
+    """Adds t, F and χ² tests of `params`."""
+
     @documented
     def t_test(self, r_matrix: Any, use_t: bool | None = None) -> ContrastResults:
         """Test each of some linear hypotheses.

@@ -98,23 +98,12 @@ def _replicate(task: tuple[Scenario, range], methods: tuple[str, ...], seed: int
     gamma, key = scenario.gamma, list(repr(tuple(map(str, scenario))).encode())
     with one_blas_thread():
         for run in runs:
-            y, x = draw(
-                scenario.n,
-                scenario.beta * gamma,
-                1.0,
-                1.0,
-                np.random.SeedSequence([seed, run, *key]),
-            )
+            seeds = np.random.SeedSequence([seed, run, *key])
+            y, x = draw(scenario.n, scenario.beta * gamma, sigma=1.0, sigma_y=1.0, seed=seeds)
             data = Data(x, y, x[:, :0], None, Numbers("y")).with_basis(Linear())
             for method in methods:
                 if method != "ols" or scenario.p < scenario.n:
-                    params = (
-                        _METHODS[method]
-                        .fit(data, Plan(n_jobs=1))
-                        .predictor("linear")
-                        .coefficients()
-                    )
-                    rows.append(
-                        (*scenario, method, prediction_error(params[:, 0], gamma, scenario.beta))
-                    )
+                    fitted = _METHODS[method].fit(data, Plan(n_jobs=1))
+                    params = fitted.predictor("linear").coefficients()[:, 0]
+                    rows.append((*scenario, method, prediction_error(params, gamma, scenario.beta)))
     return rows

@@ -70,9 +70,8 @@ def learn_factor(
     width = 1 if values.ndim == 1 else values.shape[1]
     inputs = (own for own in expression.variables if own in table.positions and levels is None)
     numeric = tuple(filter(table.holds_numbers, inputs))
-    return Factor(
-        expression, levels, width, numeric, is_predictable(expression, table, values)
-    ), values
+    rowwise = is_predictable(expression, table, values)
+    return Factor(expression, levels, width, numeric, rowwise), values
 
 
 def _reject_nan(values: Any, name: str, table: Table) -> None:

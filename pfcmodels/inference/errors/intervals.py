@@ -13,6 +13,7 @@ from .sandwich import standard_error_of_mean
 from .widths import Widths, learn_widths
 
 _MOST_KEPT = 2000
+"""More errors than this are kept as so many quantiles, so that results do not grow with n."""
 _LOCAL_LEVELS = np.r_[0:0.79:0.1, 0.8:0.94:0.025, 0.95:0.991:0.01, 0.995, 0.998, 0.999, 1]
 """Those at which local quantiles are kept."""
 _WINDOW = 0.15

@@ -88,9 +88,8 @@ def slope_errors(data: Data) -> Array:
     m, shares = data.moments(), row_shares(data)[:, None]
     weights, slopes = data.f @ np.linalg.inv(data.triangle).T * shares, m.cross / m.n
     if data.groups is None:
-        weights /= left(fixed_distances(data) + column_squares(data.f.T), data, slice(None))[
-            :, None
-        ]
+        distances = fixed_distances(data) + column_squares(data.f.T)
+        weights /= left(distances, data, slice(None))[:, None]
         squares = np.zeros(slopes.T.shape)
         for rows, x in centred_blocks(data.x, m.mean, max(TILE // len(m.mean), 16)):
             x -= np.dot(data.f[rows], slopes)
