@@ -101,9 +101,7 @@ class CoefficientResults(DomainResults):
             return errors.copy()
         reason = self._errors().reason or "this fit has none for that estimate"
         warnings.warn(f"No standard errors: {reason}.", stacklevel=3)
-        return np.full(
-            (len(estimates), estimates.size // len(estimates) if estimates.size else 0), np.nan
-        )
+        return np.full(pd.DataFrame(estimates).shape, np.nan)
 
     def _note_errors(self, summary: Summary, of: str = "") -> None:
         if reason := self._errors().reason:

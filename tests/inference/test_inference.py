@@ -184,3 +184,9 @@ def test_prediction_intervals_outlive_the_rows_once_computed(df):
     before = res.get_prediction(df).summary_frame()
     res.remove_data()
     pd.testing.assert_frame_equal(res.get_prediction(df).summary_frame(), before)
+
+
+def test_a_fit_with_no_direction_has_an_empty_beta_se():
+    fit = pm.pfc("alcohol ~ hue + ash", pm.datasets.wine(), pm.basis.poly(2), ndir=0).fit()
+    with pytest.warns(UserWarning, match="No standard errors"):
+        assert fit.beta_se.shape == fit.beta.shape == (0, 2)
