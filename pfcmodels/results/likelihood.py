@@ -19,6 +19,7 @@ from ..plots.reduction import draw_inverse_response
 from ..plots.tuning import draw_dimension
 from ..prediction.reductions import LikelihoodFit
 from .bootstrap import BootstrapResults
+from .labels import require_single
 from .summary import Summary
 from .validated import ValidatedResults
 
@@ -32,6 +33,8 @@ _SHOWN_BETAS = 5
 
 
 class LikelihoodResults(ValidatedResults):
+    """Adds Γ̂, the likelihood, tests of the dimension and the bootstrap."""
+
     @property
     def _reduction(self) -> LikelihoodFit:
         return cast(LikelihoodFit, self._fit.reduction)
@@ -99,10 +102,8 @@ class LikelihoodResults(ValidatedResults):
                 "bootstrap() cannot resample a fit with missing responses. Fit with "
                 'missing="drop", or each response alone.'
             )
-        data, nboot = (
-            self._checked().data.require_in_memory("bootstrap()"),
-            check_count("nboot", nboot, 2),
-        )
+        data = self._checked().data.require_in_memory("bootstrap()")
+        nboot = check_count("nboot", nboot, 2)
         refit = partial(redraw, self._estimator, self.ndir)
         if self._fit.outliers:
             whole = self.model.data
@@ -156,12 +157,10 @@ class LikelihoodResults(ValidatedResults):
         return f"{self.ndir} (by {choice.upper()})" if isinstance(choice, str) else str(self.ndir)
 
     def _likelihood_facts(self) -> dict[str, Any]:
+        if self._schema.missing_cells or self._fit.filled is not None:
+            return {}
         criteria = {} if self._reduction.nparams is None else {"AIC": self.aic, "BIC": self.bic}
-        return (
-            {}
-            if self._schema.missing_cells or self._fit.filled is not None
-            else {"Log-likelihood": self.llf, **criteria}
-        )
+        return {"Log-likelihood": self.llf, **criteria}
 
     def _columns(self, label: str, values: Array, errors: Array | None = None) -> dict[str, Array]:
         """Summary columns for the first few directions. A single one has standard errors too."""
@@ -213,9 +212,7 @@ class BasisResults(LikelihoodResults):
         -------
         matplotlib Figure
         """
-        if len(self._response.names) > 1:
-            remedy = "Fit one alone, or see plot_summary."
-            raise self._response.refusal("plot_inverse_response", "one response", remedy)
+        require_single(self._schema, "plot_inverse_response", "Fit one alone, or see plot_summary.")
         data = self._checked().data.require_in_memory("plot_inverse_response").as_number()
         positions = None if columns is None else self._positions(columns)
         return draw_inverse_response(data, self._schema.names, positions, ax)
@@ -242,7 +239,7 @@ def read_reference(
     schema: Schema, method: str, permutations: int = 999, seed: int | None = 0
 ) -> Reference | None:
     check_choice("method", method, ("calibrated", "exact", "chisq"))
-    if method == "exact" and schema.row_options.keys() - {"freq_weights"}:
+    if method == "exact" and not schema.has_plain_rows:
         raise ValueError('method="exact" needs independent rows of equal weight. Leave it out.')
     count = check_count("permutations", permutations)
     return None if method == "chisq" else Reference(method == "exact", count, seed)

@@ -12,6 +12,7 @@ from ..plots.canvas import plot
 from ..plots.scores import draw_explained
 from ..plots.tuning import draw_path
 from ..prediction.rules import LinearRule
+from .labels import require_single
 from .summary import Summary, listed
 from .validated import ValidatedResults
 
@@ -21,9 +22,12 @@ if TYPE_CHECKING:
 
 
 _SHOWN_CLASSES = 6
+"""More columns would not fit the summary's width."""
 
 
 class LinearResults(ValidatedResults):
+    """Results of a regression of the response on the predictors."""
+
     def _add_slopes(self, summary: Summary) -> None:
         if self.classes is None:
             self._add_coefficients(summary, "Coefficients", with_importance=True)
@@ -56,9 +60,7 @@ class OLSResults(LinearResults, tag="results.ols"):
     @property
     def df_resid(self) -> float:
         """Of the t and F tests: n less `nparams`, and fewer with weights or groups."""
-        is_plain = (
-            not self._schema.row_options.keys() - {"freq_weights"} and self._fit.filled is None
-        )
+        is_plain = self._schema.has_plain_rows and self._fit.filled is None
         return self.nobs - self.nparams if is_plain else super().df_resid
 
     @property
@@ -96,6 +98,8 @@ class OLSResults(LinearResults, tag="results.ols"):
 
 
 class PathResults(LinearResults):
+    """Results of a fit that has slopes at each value of a tuned parameter."""
+
     _parameter: ClassVar[str]
 
     @property
@@ -106,8 +110,7 @@ class PathResults(LinearResults):
     def path(self) -> pd.DataFrame:
         """`params` at every value of the tuned parameter, one row each."""
         self._response.require_numbers("path", "For classes, see params and cv_curve.")
-        if len(self._response.names) > 1:
-            raise self._response.refusal("path", "one response", "See params and cv_curve.")
+        require_single(self._schema, "path", "See params and cv_curve.")
         fit, predictor = self._reduction, self.predictor()
         rule, across = cast(LinearRule, predictor.rule), np.ones(len(fit.grid))
         values = np.vstack([rule.intercept * across, fit.path, rule.slopes[self.ndir :] * across])

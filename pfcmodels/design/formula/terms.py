@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.record import Array
-from ..response import Response
+from ..response import ResponseSource
 from ..table import Table, names_rows
 from .coding import Coding, learn_encoder, learn_factor, used_contrast
 from .encoder import Encoder, Factor, missing_rows
@@ -59,11 +59,14 @@ class Terms:
         return cls([(name,) for name in table.positions if name not in reserved], table, {}, {})
 
     @property
+    def expression_inputs(self) -> set[str]:
+        """The variables behind the terms that are not plain numeric columns."""
+        return {name for own in self.expressions.values() for name in own.variables}
+
+    @property
     def inputs(self) -> set[str]:
         """The variables that the terms read."""
-        return {name for own in self.expressions.values() for name in own.variables} | {
-            *self.columns
-        }
+        return self.expression_inputs.union(self.columns)
 
     def identities(self) -> dict[frozenset[str], str]:
         """Each term's name, under a key in which a:b is b:a, and C(g) is g."""
@@ -86,7 +89,7 @@ class Terms:
         return missing
 
     def gaps(self, table: Table) -> pd.Series:
-        names = {name for e in self.expressions.values() for name in e.variables}
+        names = self.expression_inputs
         counts = {name: missing_rows([Expression.column(name)], table).sum() for name in names}
         if self.columns:
             counts.update(
@@ -149,11 +152,11 @@ def _reject_row_numbers(names: Collection[str], table: Table) -> None:
 
 def expand(
     text: str, table: Table, namespace: Mapping[str, Any], reserved: Collection[str]
-) -> tuple[Response, Terms]:
+) -> tuple[ResponseSource, Terms]:
     """The response and the terms. `reserved` leave the dot."""
     table.require(sorted(table.repeated))
     formula = Formula(text, table.positions, len(table))
-    response, taken = Response.written(formula, table, namespace), set(reserved)
+    response, taken = ResponseSource.written(formula, table, namespace), set(reserved)
     for part in response.parts:
         taken |= _response_columns(part, table)
     terms = formula.terms(own for own in table.positions if own not in taken)
