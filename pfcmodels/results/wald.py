@@ -119,6 +119,8 @@ class WaldResults(CoefficientResults):
         terms = {"Intercept": np.zeros(1, int), **self._schema.term_positions()}
         chosen = {name: own for name, own in terms.items() if len(own) > skip_single}
         for part in combine_terms or ():
+            if not any(part in name for name in terms):
+                raise ValueError(f"No term's name holds {part!r}. Check combine_terms.")
             chosen[part] = np.concatenate([own for name, own in terms.items() if part in name])
         varies, identity = self.cov_params().to_numpy().diagonal() > 0, np.eye(len(self.params))
         tests = [

@@ -54,7 +54,7 @@ class Coordinates(Record):
     def anchors(self, x: Array) -> tuple[Array, Array, Array, Array]:
         """The rows beyond the range; for each, two points a and b within it, and a factor t.
 
-        The row is at a + t(a − b). There are none if the inputs have no range.
+        The row is to be taken as lying at a + t(a − b). There are none if the inputs have no range.
         """
         return np.empty(0, int), x[:0], x[:0], np.empty(0)
 
@@ -111,7 +111,9 @@ class Columns(Coordinates):
         edge, inner = x[rows].astype(float), x[rows].astype(float)
         edge[:, self.kept] = edge[:, self.kept].clip(low, high)
         inner[:, self.kept] = edge[:, self.kept] - excess[rows] / factors[rows, None]
-        return rows, edge, inner, factors[rows]
+        # A slope from a third of the range says little about a value that is many ranges away, so
+        # from about one range on the prediction follows only the logarithm of the distance.
+        return rows, edge, inner, np.arcsinh(_INWARD * factors[rows]) / _INWARD
 
     def reveals(self, x: Array) -> bool:
         """Whether one quantile is the same row's in most columns, as the top of spectra is."""

@@ -46,12 +46,14 @@ def find_outliers(data: Data) -> Outliers:
 def harmful(found: Outliers, data: Data) -> Outliers | None:
     """Those in x, in y or in both, if they alone would double the variance there.
 
-    An ordinary row's squared score is about 1, so all of them together give about n.
+    An ordinary row's squared score is about 1, so all of them together give about n, or n for each
+    of several responses.
     """
     counts = data.row_counts
     kinds = found.in_predictors.astype(int)
     totals = np.bincount(kinds, counts[found.rows] * found.scores**2, 2)
-    if not (own := totals[kinds] > counts.sum() + _ALLOWANCE).any():
+    limits = (counts.sum() + _ALLOWANCE) * np.array([len(data.response.names), 1])
+    if not (own := (totals > limits)[kinds]).any():
         return None
     return Outliers(found.rows[own], found.in_predictors[own], found.scores[own], is_chosen=True)
 

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix
 from ...numerics.blocks import TILE, centred_blocks, project, spans
 from ...numerics.linalg import (
     centred,
@@ -34,7 +35,6 @@ from ...numerics.linalg import (
 from ...numerics.moments import Detail, part_moments
 from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
-from ...selection.training_sets import centred_matrix
 from .sandwich import left, left_out, row_shares
 
 _BAND = 256

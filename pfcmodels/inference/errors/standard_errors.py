@@ -6,13 +6,13 @@ from typing import cast
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix
 from ...numerics.blocks import TILE, centred_blocks
 from ...numerics.checks import Unavailable, require_memory
 from ...numerics.linalg import column_squares, embed
 from ...numerics.record import Array, Record
 from ...prediction.predictor import Predictor
 from ...prediction.reductions import PFCFit
-from ...selection.training_sets import centred_matrix
 from .influence import Metric, fixed_distances, influences
 from .sandwich import by_unit, degrees_of_freedom, left, left_out, row_shares, unit_squares
 

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import expit
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix, dense_matrix
 from ...data.group_moments import Groups, group_parameters
 from ...numerics.checks import require_memory
 from ...numerics.linalg import thin_svd, unit_columns
 from ...numerics.record import Array
 from ...prediction.families import FamilyFit
 from ...prediction.reductions import PFCFit, Reduction
-from ...selection.training_sets import centred_matrix, dense_matrix
 from .flips import Flips, from_scores
 from .references import wishart_ratio
 from .scores import Columns, association

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import dense_matrix
 from ...numerics.blocks import TILE, spans
 from ...numerics.checks import require_memory
 from ...numerics.linalg import column_squares, reciprocal
 from ...numerics.moments import Detail
 from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
-from ...selection.training_sets import dense_matrix
 
 _MOST_PERMUTED = 2000
 """Beyond this many rows the permutation distribution is drawn from its normal limit."""

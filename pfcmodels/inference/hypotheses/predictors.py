@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix
 from ...numerics.linalg import descending_eigh
 from ...numerics.moments import Detail, Moments
 from ...numerics.record import Array
 from ...prediction.reductions import PFCFit
-from ...selection.training_sets import centred_matrix
 from .references import Test, chi_square, rao_f, residual_df
 from .scores import Columns, association
 from .units import Units

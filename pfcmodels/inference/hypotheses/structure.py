@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.dataset import Data
+from ...data.densify import centred_matrix
 from ...numerics.blocks import TILE, spans
 from ...numerics.checks import Unavailable
 from ...numerics.linalg import column_squares
 from ...numerics.record import Array
-from ...selection.training_sets import centred_matrix
 from .references import Test, chi_square, residual_df
 from .units import STEPS, Units, error_blocks
 
