@@ -163,8 +163,12 @@ class _Estimator(BaseEstimator):
     def _results(self, model: PFCModel) -> PFCResults:
         """From the fit method that `regularization` names."""
         options = {"cv": self.cv, "rule": self.rule, "seed": self.seed, "n_jobs": self.n_jobs}
-        for name in ("threshold", "shrinkage", "nfactors"):
+        for name, needed in (("threshold", "threshold"), ("shrinkage", None), ("nfactors", None)):
             if (value := getattr(self, name)) is not None:
+                if self.regularization != needed:
+                    raise ValueError(
+                        f"{name} needs regularization={needed!r}. Set that, or leave it out."
+                    )
                 options[name] = value
         if self.regularization is None:
             return model.fit(**options)

@@ -78,3 +78,9 @@ def test_an_estimator_pickled_without_the_newer_options_still_works(df):
     loaded = pickle.loads(pickle.dumps(old))
     close(loaded.predict(x), expected)
     close(clone(loaded).fit(x, df.y).predict(x), expected)
+
+
+def test_a_tuning_value_of_another_fit_is_named():
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    with pytest.raises(ValueError, match="shrinkage needs regularization=None"):
+        PFCRegressor(regularization="auto", shrinkage=0.5).fit(x, x[:, 0])

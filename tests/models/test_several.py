@@ -266,3 +266,11 @@ def test_plots(name):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_fit_auto_keeps_rows_for_a_slip_in_one_of_many_responses():
+    rng = np.random.default_rng(0)
+    y = X.to_numpy() @ rng.normal(size=(6, 20)) + rng.normal(size=(150, 20))
+    y[3, 0] += 25
+    assert 3 in pm.PFCModel(y, X, robust=True).fit().outliers.index
+    assert not pm.PFCModel(y, X, features="linear").fit_auto(cv=3).robust

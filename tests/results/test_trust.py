@@ -323,3 +323,12 @@ def test_a_group_is_left_out_of_the_link_however_small_its_residuals():
     residuals, groups = np.repeat([1.0, -1.0, 1e-158], 2)[:, None], np.arange(6) // 2
     errors = _left_out(residuals, np.ones((6, 1)), np.ones(1), np.full(6, 1 / 6), groups)
     np.testing.assert_allclose(errors, 1.5 * residuals, rtol=1e-3)
+
+
+def test_a_wild_value_moves_a_kernel_fit_on_but_not_in_proportion():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(150, 3))
+    fit = pm.PFCModel(np.exp(x[:, 0]) + 0.05 * rng.normal(size=150), x, features="kernel").fit()
+    with pytest.warns(pm.OutsideWarning):
+        edge, near, far = fit.predict(np.array([[own, 0.5, 0.5] for own in (1, 2, 101)]))
+    assert 1 < near - edge < far - edge < 10 * (near - edge)
