@@ -126,7 +126,7 @@ def test_held_out_scores_do_not_find_signal_in_noise(name):
 def test_held_out_scores_lie_on_the_axes_of_the_fit(name, options):
     res = FITS[name]("y ~ .", frame(400), **options)
     ax = res.plot_summary().axes[0]
-    own = res.transform().iloc[:, 0]
+    own = res.transform().to_numpy()[:, 0]
     assert 0 < np.std(ax.collections[0].get_offsets()[:, 0] - own) < 0.2 * own.std()
     assert ax.get_xlabel().endswith("held out")
 

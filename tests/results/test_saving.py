@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import joblib
 import numpy as np
@@ -81,7 +82,7 @@ def test_a_fresh_process_predicts_the_same(df, tmp_path):
 @pytest.mark.parametrize(
     "index",
     [
-        pd.date_range("2020", periods=80, tz="Europe/Paris", name="when"),
+        pd.date_range("2020", periods=80, tz=ZoneInfo("Europe/Paris"), name="when"),
         pd.period_range("2020-01", periods=80, freq="M"),
         pd.MultiIndex.from_product([["a", "b"], range(40)], names=["u", "v"]),
         pd.Index([f"r{k}" for k in range(80)]),
@@ -177,7 +178,7 @@ def test_an_index_in_any_time_zone_opens(df, zone, tmp_path):
     index = pd.date_range("2020-02-20", periods=80, tz=ZONES[zone])
     pm.pfc("y ~ .", df.set_axis(index)).fit().save(tmp_path / "fit")
     saved = pm.load(tmp_path / "fit").resid.index
-    assert list(saved.strftime("%F %T %z")) == list(index.strftime("%F %T %z"))
+    assert [own.isoformat() for own in saved] == [own.isoformat() for own in index]
     # Format 1 kept the instants, but not the offset of a zone that has only a name.
     old = pm.load(SAVED / "edges" / f"zone-{zone}.pfc").resid.index
     assert list(old) == list(index[: len(old)])
@@ -195,6 +196,7 @@ def test_a_constant_of_variable_width_text_opens(df, tmp_path):
     close(old.predict(df.head(20)), old.fittedvalues)
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 cannot read the pickles of pandas 3")
 def test_pickles_of_format_1_open():
     from sklearn.base import clone
 
