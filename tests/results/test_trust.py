@@ -280,7 +280,10 @@ def test_nonlinear_fits_go_on_with_their_last_slope(features):
     res = pm.PFCModel(y, x, features=features).fit(cv=3)
     new = np.array([[0.0, 0], [6, 0], [20, 0], [-20, 0], [20, -10]])
     table = res.get_prediction(new).summary_frame()
-    np.testing.assert_allclose(table["mean"][1:], [6, 20, 20, 15], rtol=0.1)
+    # The rise from the edge, damped by the distance in ranges of the farthest column.
+    ranges = np.array([3, 17, 17, 17]) / 6
+    expected = [3, 3, 3, 1.5] + np.array([3, 17, 17, 13.5]) * np.arcsinh(ranges) / ranges
+    np.testing.assert_allclose(table["mean"][1:], expected, rtol=0.05)
     widths = table.obs_ci_upper - table.obs_ci_lower
     assert widths[2] > widths[1] > 2 * widths[0] and table.outside[2:].all()
     edge = res.predict(np.outer(x[:, 0].max() + np.array([-1e-6, 1e-6]), [1, 0]))
