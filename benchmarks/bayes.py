@@ -1,5 +1,6 @@
 """The Bayes fit on unequal loadings: its error above the bound, over that of the best rival."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import pfcmodels as pm
-from pfcmodels.comparison import METHODS
 from pfcmodels.simulate.generator import draw
 
 from .study import BASELINES, summary
@@ -21,6 +21,14 @@ LOADINGS = {
     "ten, Gaussian": lambda rng, p: rng.normal(size=p) * (np.arange(p) < 10),
 }
 REPLICATIONS = 60
+PAPER = partial(pm.PFCModel, structure="isotropic")
+FITS = {
+    "pfc": lambda y, x: PAPER(y, x).fit(),
+    "sparse_pfc": lambda y, x: PAPER(y, x).fit_regularized(n_jobs=1),
+    "bayes_pfc": lambda y, x: PAPER(y, x).fit_regularized("bayes"),
+    "lasso": lambda y, x: pm.LassoModel(y, x).fit(n_jobs=1),
+    "ridge": lambda y, x: pm.RidgeModel(y, x).fit(n_jobs=1),
+}
 
 
 def cell(kind, p, strength):
@@ -31,8 +39,7 @@ def cell(kind, p, strength):
         slopes = slopes * np.sqrt(strength / (slopes @ slopes))
         y, x = draw(100, slopes, 1, 1, rng)
         for name in excess.index:
-            model, fit, options = METHODS[name]
-            params = getattr(model(y, x), fit)(n_jobs=1, **options).params
+            params = FITS[name](y, x).params
             excess[name] += pm.simulate.prediction_error(params, slopes) - pm.simulate.lower_bound(
                 slopes
             )
