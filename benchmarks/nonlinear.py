@@ -21,6 +21,7 @@ from pfcmodels.simulate.generator import SCENARIOS, draw
 
 from .nonlinear_data import KINDS, distinct_rows
 from .nonlinear_peers import PEERS, catboost
+from .real_data import available
 
 NUMERIC = ("tables", "spectra", "omics")
 NEW_ROWS = 2000
@@ -56,17 +57,12 @@ def peer_results(kind, name, x, y):
 
 def measured(kind):
     """For each set: its labels, and each method's error and time."""
-    for group, sets in KINDS[kind].items():
-        for name, load in sets.items():
-            try:
-                x, y = distinct_rows(*load())
-            except Exception as error:  # Any failure to reach R or a package means the same here.
-                print(f"{name} is missing: {error}")
-                continue
-            y = y.astype(str if kind == "classes" else float)
-            ours = cross_validated(automatic, x, y)
-            labels = {"data": name, "group": group, "n × p": "{:,} × {:,}".format(*x.shape)}
-            yield labels, ours, peer_results(kind, name, x, y)
+    for group, name, *given in available(KINDS[kind]):
+        x, y = distinct_rows(*given)
+        y = y.astype(str if kind == "classes" else float)
+        ours = cross_validated(automatic, x, y)
+        labels = {"data": name, "group": group, "n × p": "{:,} × {:,}".format(*x.shape)}
+        yield labels, ours, peer_results(kind, name, x, y)
 
 
 def regression_table():

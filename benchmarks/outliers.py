@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 import pfcmodels as pm
 from pfcmodels.fitting.robust.detection import find_outliers, harmful
 
-from .real_data import CLASSIFICATION, MORE_REGRESSION, REGRESSION
+from .real_data import CLASSIFICATION, MORE_REGRESSION, REGRESSION, available
 
 SHARE = 0.05
 SETS = {group: REGRESSION[group] | CLASSIFICATION[group] for group in REGRESSION}
@@ -168,15 +168,7 @@ def inference_table():
 
 
 def tables():
-    found = []
-    for group, sets in SETS.items():
-        for name, load in sets.items():
-            try:
-                x, y = load()
-            except Exception as error:  # Any failure to reach R or a package means the same here.
-                print(f"{name} is missing: {error}")
-            else:
-                found.append(measured(group, name, x, y))
+    found = [measured(*own) for own in available(SETS)]
     table = pd.concat(found, ignore_index=True)
     shown = table[table["data"].isin(SPOILED) | (table["chosen"] > 0)]
     print(shown.pivot(index="data", columns="errors", values="default").round(2).to_string())

@@ -16,6 +16,7 @@ import pfcmodels as pm
 
 from .nonlinear import geometric_mean
 from .peers import in_r
+from .real_data import available
 from .responses_data import CENSORED, ORDERED, SEVERAL
 from .responses_peers import concordance, coxnet, ordered_model, ridge_cox
 from .study_designs import LEVEL, study
@@ -23,15 +24,9 @@ from .tables import seconds
 
 
 def loaded(groups):
-    for group, sets in groups.items():
-        for name, load in sets.items():
-            try:
-                x, y = load()
-            except Exception as error:  # Any failure to reach R or a package means the same here.
-                print(f"{name} is missing: {error}")
-                continue
-            labels = {"data": name, "group": group, "n × p": "{:,} × {:,}".format(*x.shape)}
-            yield labels, x, y.astype(int if y.ndim == 1 else float)
+    for group, name, x, y in available(groups):
+        labels = {"data": name, "group": group, "n × p": "{:,} × {:,}".format(*x.shape)}
+        yield labels, x, y.astype(int if y.ndim == 1 else float)
 
 
 def held_out(method, measure, x, y, strata=None):
