@@ -44,7 +44,7 @@ class Lanczos:
             if not (residuals > tolerance).any():
                 break
         diagonal, beside = np.array(entries[1:]).T
-        self._matrix = Tridiagonal(diagonal, np.append(beside[:-1], 0.0))
+        self.matrix = Tridiagonal(diagonal, np.append(beside[:-1], 0.0))
         self.least = float(penalties[residuals <= tolerance].min(initial=np.inf))
         """The least of the penalties that it solves."""
 
@@ -67,8 +67,8 @@ class Lanczos:
 
     def solve(self, penalties: Array) -> Array:
         """len(b) × penalties."""
-        count = len(self._matrix.diagonal)
-        coordinates = self._matrix.solve(penalties, self._length * np.eye(count, 1))[..., 0]
+        count = len(self.matrix.diagonal)
+        coordinates = self.matrix.solve(penalties, self._length * np.eye(count, 1))[0][..., 0]
         vectors = iter(self._kept) if len(self._kept) == count else (s[0] for s in self._steps())
         solution = np.zeros((len(self._b), len(penalties)))
         for own in spans(count, 64):

@@ -15,6 +15,8 @@ from .record import Array
 
 _BLOCK = 64
 """LAPACK's largest block size, which sets the workspace."""
+_PROBES = 128
+"""They give a predictor's freedom to 12%, where noise moves its squared slope by 140%."""
 
 
 @cache
@@ -40,47 +42,106 @@ def _call(name: str, dtype: np.dtype, *arguments: Array | bytes | int | float) -
 
 
 class Reflections:
-    """The orthogonal Q, as Householder reflections, for which Q′·symmetric·Q is tridiagonal."""
+    """The orthogonal Q, as Householder reflections, for which Q′·symmetric·Q is a band matrix."""
 
-    def __init__(self, symmetric: Array) -> None:
+    def __init__(self, symmetric: Array, width: int = 1) -> None:
+        """`width` diagonals are left on each side of the main one."""
         self._packed, m, dtype = symmetric.copy(), len(symmetric), symmetric.dtype
-        diagonal, beside, self._factors = np.zeros((3, m), dtype)
-        work = np.empty(_BLOCK * m, dtype)
-        results = (diagonal, beside, self._factors)
-        _call("sytrd", dtype, b"L", m, self._packed, m, *results, work, len(work), 0)
-        self.diagonal, self.beside = diagonal.astype(float), beside.astype(float)
+        bands, self._factors = np.zeros((width + 1, m), dtype), np.zeros(m, dtype)
+        if width == 1:
+            work = np.empty(_BLOCK * m, dtype)
+            _call(
+                "sytrd", dtype, b"L", m, self._packed, m, *bands, self._factors, work, len(work), 0
+            )
+        else:
+            for start in range(0, m - width, width):
+                self._clear(start, width)
+            for k, band in enumerate(bands):
+                band[: m - k] = self._packed.diagonal(k)
+        self.bands = bands.astype(float)
+        """Row k is the kth diagonal, with k zeros at its end."""
+
+    def _clear(self, start: int, width: int) -> None:
+        """Reflect `width` columns into the band by I − VTV′, and the rest A from both sides.
+
+        That takes A to A − VW′ − WV′, with W = AVT − ½VT′V′AVT.
+        """
+        packed, m, dtype = self._packed, len(self._packed), self._packed.dtype
+        panel, rest = packed[start:, start + width :], packed[start + width :, start + width :]
+        k, count = len(rest), min(width, len(rest))
+        t, work = np.zeros((width, count), dtype), np.empty(width * width, dtype)
+        _call("geqrt", dtype, k, width, count, panel, m, t, count, work, 0)
+        self._factors[start : start + count] = t.diagonal()
+        v = np.triu(panel[:count], 1) + np.eye(count, k, dtype=dtype)
+        vt, w = np.tril(t[:count]) @ v, np.empty((count, k), dtype)
+        _call("symm", dtype, b"L", b"L", k, count, 1.0, rest, m, vt, k, 0.0, w, k)
+        w -= (w @ vt.T / 2) @ v
+        _call("syr2k", dtype, b"L", b"N", k, count, -1.0, v, k, w, k, 1.0, rest, m)
 
     def times(self, columns: Array, transposed: bool = False) -> Array:
         """Q·columns, or Q′·columns."""
-        dtype, (m, k) = self._packed.dtype, columns.shape
+        dtype, (m, k), width = self._packed.dtype, columns.shape, len(self.bands) - 1
         result = np.array(columns, dtype, order="F")
         # The least workspace selects the unblocked routine, which is faster for a few columns.
         work = np.empty(_BLOCK * (k + _BLOCK + 1) if k > 8 else max(k, 1), dtype)
-        how, own = (b"L", b"L", b"T" if transposed else b"N"), (self._packed, m, self._factors)
-        _call("ormtr", dtype, *how, m, k, *own, result, m, work, len(work), 0)
-        return result
+        how = (b"L", b"T" if transposed else b"N", m - width, k, m - width)
+        own = (self._packed[:, width:], m, self._factors, result[width:], m)
+        _call("ormqr", dtype, *how, *own, work, len(work), 0)
+        return result.astype(float, copy=False)
+
+
+def band_solve(bands: Array, shift: float, columns: Array) -> tuple[Array, Array] | None:
+    """(T + shift·I)⁻¹·columns and the pivots; None unless that matrix is positive definite."""
+    root, solved = np.array(bands, order="F"), np.array(columns, float, order="F")
+    (count, m), failed = bands.shape, np.zeros(1, np.intc)
+    root[0] += shift
+    _call("pbsv", root.dtype, b"L", m, count - 1, solved.shape[1], root, count, solved, m, failed)
+    return None if failed[0] else (solved, root[0] ** 2)
 
 
 def symmetric_times(symmetric: Array, vector: Array) -> Array:
     """The product from one triangle, which halves the memory that is read."""
-    matrix, m = np.ascontiguousarray(symmetric, float), len(symmetric)
-    vector, result = np.ascontiguousarray(vector, float), np.zeros(m)
-    _call("symv", result.dtype, b"L", m, 1.0, matrix, m, vector, 1, 0.0, result, 1)
-    return result
+    matrix, m, dtype = np.ascontiguousarray(symmetric), len(symmetric), symmetric.dtype
+    vector, result = np.ascontiguousarray(vector, dtype), np.zeros(m, dtype)
+    _call("symv", dtype, b"L", m, 1.0, matrix, m, vector, 1, 0.0, result, 1)
+    return result.astype(float, copy=False)
+
+
+def _root(gram: Array, penalty: float) -> Array | None:
+    """R, with R′R = gram + κI, in the upper triangle of a copy; None if there is none."""
+    root, m, failed = gram.copy(), len(gram), np.zeros(1, np.intc)
+    root.flat[:: m + 1] += penalty
+    _call("potrf", root.dtype, b"L", m, root, m, failed)
+    return None if failed[0] else root
+
+
+def inverse_root(gram: Array, penalty: float) -> Array | None:
+    """A triangular W with W′W = (gram + κI)⁻¹; None unless that is positive definite."""
+    if (root := _root(gram, penalty)) is None:
+        return None
+    _call("trtri", root.dtype, b"L", b"N", len(root), root, len(root), 0)
+    return np.triu(root).T
 
 
 def ridge_freedom(gram: Array, penalty: float, rows: Array | None) -> Array:
-    """diag z′(zz′ + κI)⁻¹z, from zz′ and the rows z; or the same from z′z alone."""
-    root, m, dtype, failed = gram.copy(), len(gram), gram.dtype, np.zeros(1, np.intc)
-    root.flat[:: m + 1] += penalty
-    _call("potrf", dtype, b"L", m, root, m, failed)
-    if failed[0]:
+    """diag z′(zz′ + κI)⁻¹z, from zz′ and the rows z; or the same from z′z alone.
+
+    The first is ‖R⁻ᵀzⱼ‖². In single precision, many rows estimate it as the mean of (e′R⁻ᵀzⱼ)²
+    over normal e.
+    """
+    root, m, dtype = _root(gram, penalty), len(gram), gram.dtype
+    if root is None:
         raise np.linalg.LinAlgError("The penalty is below the Gram matrix's rounding error.")
     if rows is None:
         _call("potri", dtype, b"L", m, root, m, 0)
         terms = np.triu(root)
         terms *= gram
         return (terms.sum(axis=0) + terms.sum(axis=1) - terms.diagonal()).astype(float).clip(0)
-    solved, p = np.array(rows, dtype, order="C"), rows.shape[1]
-    _call("trsm", dtype, b"R", b"L", b"T", b"N", p, m, 1.0, root, m, solved, p)
+    if m < 4 * _PROBES or dtype != np.float32:
+        solved, p = np.array(rows, dtype, order="C"), rows.shape[1]
+        _call("trsm", dtype, b"R", b"L", b"T", b"N", p, m, 1.0, root, m, solved, p)
+    else:
+        probes = np.random.default_rng(0).standard_normal((_PROBES, m), dtype)
+        _call("trsm", dtype, b"L", b"L", b"T", b"N", m, _PROBES, _PROBES**-0.5, root, m, probes, m)
+        solved = probes @ rows
     return np.einsum("ij,ij->j", solved, solved).astype(float)

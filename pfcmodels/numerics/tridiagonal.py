@@ -23,7 +23,9 @@ class Tridiagonal:
 
     def exceeds(self, value: float) -> bool:
         """Whether every eigenvalue is above this."""
-        return bool((self.pivots(np.array([-value])) > 0).all())
+        if self.beside is None:
+            return bool((self.diagonal > value).all())
+        return not lapack.dpttrf(np.append(self.diagonal - value, 1.0), self.beside)[2]
 
     def count_below(self, value: float) -> int:
         """Of the eigenvalues. A loose tolerance stops the bisection once they are counted."""
@@ -44,23 +46,18 @@ class Tridiagonal:
             product[1:] += self.beside[:-1, None] * columns[:-1]
         return product
 
-    def pivots(self, shifts: Array) -> Array:
-        """Shifts × m: D in T + κI = LDL′."""
+    def solve(self, shifts: Array, columns: Array) -> tuple[Array, Array]:
+        """(T + κI)⁻¹·columns, as m × shifts × columns; and D in T + κI = LDL′, as shifts × m."""
+        pivots, (m, r) = self.diagonal + shifts[:, None], columns.shape
         if self.beside is None:
-            return self.diagonal + shifts[:, None]
-        return lapack.dpttrf(*self._joined(shifts, self.beside))[0][:-1].reshape(len(shifts), -1)
-
-    def solve(self, shifts: Array, columns: Array) -> Array:
-        """m × shifts × columns: (T + κI)⁻¹·columns."""
-        if self.beside is None:
-            return columns[:, None] / (self.diagonal[:, None] + shifts)[..., None]
-        repeated = np.zeros((columns.shape[1], len(shifts) * len(columns) + 1))
-        repeated[:, :-1] = np.tile(columns.T, len(shifts))
-        *_, solved, failed = lapack.dptsv(*self._joined(shifts, self.beside), repeated.T)
+            return columns[:, None] / pivots.T[..., None], pivots
+        # One matrix has a block for each shift, and a last 1, as SciPy needs two rows.
+        size = pivots.size
+        beside, repeated = np.empty((len(shifts), m)), np.zeros((r, size + 1))
+        beside[:], repeated[:, :-1].reshape(r, -1, m)[:] = self.beside, columns.T[:, None]
+        pivots, _, solved, failed = lapack.dptsv(
+            np.append(pivots, 1.0), beside.ravel(), repeated.T, True, True, True
+        )
         if failed:
             raise np.linalg.LinAlgError("The penalty is below the Gram matrix's rounding error.")
-        return solved[:-1].reshape(len(shifts), *columns.shape).swapaxes(0, 1)
-
-    def _joined(self, shifts: Array, beside: Array) -> tuple[Array, Array]:
-        """One matrix with a block for each shift; and a last 1, as SciPy needs two rows."""
-        return np.append(self.diagonal + shifts[:, None], 1.0), np.tile(beside, len(shifts))
+        return solved[:-1].reshape(-1, m, r).swapaxes(0, 1), pivots[:-1].reshape(-1, m)

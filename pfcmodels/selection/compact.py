@@ -8,11 +8,12 @@ from typing import cast
 import numpy as np
 
 from ..data.dataset import Data
+from ..numerics.blocks import TILE, spans
+from ..numerics.least_squares import LeastSquares
 from ..numerics.linalg import column_squares, reciprocal, whitener
 from ..numerics.moments import Moments
 from ..numerics.record import Array, Matrix
 from ..numerics.sparse_rows import SparseRows
-from ..numerics.spectrum import LeastSquares
 
 
 @dataclass(frozen=True)
@@ -81,22 +82,36 @@ class Training:
         """Cov(x, f)."""
         return self.covariances[1] if self.covariances else self.rows[0].T @ self.rows[1]
 
+    @cached_property
+    def _single_rows(self) -> tuple[Array, Array]:
+        """Standardised, to be in range; and in the order of f, whatever order they came in."""
+        x, order = np.empty(self.x.shape, np.float32), np.argsort(self.f[:, -1])
+        scale = self.scale(standardize=True)
+        for own in spans(len(x), TILE // len(scale)):
+            np.multiply(self.x[order[own]], scale, out=x[own])
+        return x, self.f[order]
+
     def problem(self, kept: Array, scale: Array, densely: bool = False) -> LeastSquares:
         """The regression of f on the columns at these positions, each times its scale."""
-        is_all = len(kept) == len(self.offset)
+        is_all, count = len(kept) == len(self.offset), len(self.mean_f)
 
-        def rows() -> tuple[Matrix, Array]:
-            x, f = self._rows if densely else self.rows
-            if not is_all:
-                x = x.take(kept, axis=1) if isinstance(x, np.ndarray) else x[:, kept]
-            return x * scale, f
+        def rows(is_single: bool) -> tuple[Matrix, Array]:
+            x, f = self._single_rows if is_single else self._rows if densely else self.rows
+            own = (scale * np.sqrt(self.variances[kept])).astype(x.dtype) if is_single else scale
+            if is_all or isinstance(x, SparseRows):
+                return (x if is_all else x[:, kept]) * own, f
+            x = x.take(kept, axis=1)
+            x *= own
+            return x, f
 
         if self.covariances is None:
-            return LeastSquares(rows)
+            is_sparse = self.sparse_rows is not None and not densely
+            height = len(self.rows[0] if is_sparse else self.x)
+            return LeastSquares(rows, (height, len(kept)), count, None, is_sparse)
         gram, cross = self.covariances
         gram = (gram if is_all else gram.take(kept, axis=0).take(kept, axis=1)) * scale
         gram *= scale[:, None]
-        return LeastSquares(rows, (gram, cross[kept] * scale[:, None]))
+        return LeastSquares(rows, gram.shape, count, (gram, cross[kept] * scale[:, None]))
 
     def scale(self, standardize: bool) -> Array:
         """What to multiply the columns by; 0 for those that are constant."""

@@ -1,6 +1,6 @@
 """Each fold's compact training set, from rows, sparse rows, Gram matrices or moments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import cast
 
@@ -20,6 +20,7 @@ from ..numerics.linalg import (
 from ..numerics.moments import Detail, Moments, part_moments
 from ..numerics.record import Array
 from ..numerics.sparse_rows import SparseRows
+from ..numerics.threads import map_threads
 from .compact import Training
 from .fold_moments import partition_moments, uses_moments, whole_moments
 from .folds import Folds, scored_rows
@@ -27,32 +28,29 @@ from .folds import Folds, scored_rows
 _NO_ROWS = np.empty(0, np.intp)
 
 
-def trainings(data: Data, f: Array, folds: Folds | None, rows: bool = True) -> Iterator[Training]:
+Maker = Callable[[], Training]
+"""A set is made by the thread that fits it, and only if it is wanted."""
+
+
+def trainings(
+    data: Data, f: Array, folds: Folds | None, rows: bool = True, n_jobs: int | None = 1
+) -> list[Maker]:
     """All the rows first, then each fold's training set. `f` holds the columns to predict.
 
     Without `rows`, partitions send only the moments of the rows that are held out.
     """
     if uses_moments(data):
-        yield from _from_moments(f, data, folds, rows)
-    elif sparse.issparse(data.x) and not data.has_learned_steps:
-        yield _from_sparse(f, data, np.arange(len(f)), _NO_ROWS)
-        yield from (_from_sparse(f, data, train, test) for train, test in folds or ())
-    elif (
-        folds
-        and folds.is_partition
-        and folds.smallest_training > data.x.shape[1]
-        and not data.has_learned_steps
-    ):
-        yield from _from_grams(f, data, folds)
+        return _from_moments(f, data, folds, rows)
+    is_shared = not data.has_learned_steps
+    if is_shared and sparse.issparse(data.x):
+        make = partial(_from_sparse, f, data)
+    elif is_shared and folds and folds.is_partition and folds.smallest_training > data.x.shape[1]:
+        return _from_grams(f, data, folds, n_jobs)
     else:
-        x = centred_matrix(data)
-        yield _from_rows(x, f, data, np.arange(len(x)), _NO_ROWS)
-        for train, test in folds or ():
-            yield (
-                _from_steps(f, data, train, test)
-                if data.has_learned_steps
-                else _from_rows(x, f, data, train, test)
-            )
+        make = partial(_from_rows, centred_matrix(data), f, data)
+    whole = partial(make, np.arange(len(f)), _NO_ROWS)
+    make = make if is_shared else partial(_from_steps, f, data)
+    return [whole, *(partial(make, *split) for split in folds or ())]
 
 
 def _from_sparse(f: Array, data: Data, train: Array, test: Array) -> Training:
@@ -82,7 +80,7 @@ def _from_steps(f: Array, data: Data, train: Array, test: Array) -> Training:
     return _from_rows(x - weighted_mean(x, data.weights), f, data, train, test)
 
 
-def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iterator[Training]:
+def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> list[Maker]:
     """For partitions, of which at most the held-out rows that are scored come to this process."""
     if folds:
         found = partition_moments(data, f, folds, rows)
@@ -104,26 +102,30 @@ def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> Iter
         own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, test, test_x, m.mean - centre)
         return Training(compact, *own, covariances, _accuracy(*covariances), held)
 
-    yield training(whole, _NO_ROWS, np.empty((0, len(centre))), None)
+    def fold(k: int) -> Training:
+        mask = cast(Folds, folds).test[positions, k]
+        return training(found.train(k), positions[mask], found.rows[mask] - centre, found.tests[k])
+
     positions = scored_rows(data, folds) if folds and rows else _NO_ROWS
-    for k, mask in enumerate(folds.test[positions].T if folds else ()):
-        yield training(found.train(k), positions[mask], found.rows[mask] - centre, found.tests[k])
+    first = partial(training, whole, _NO_ROWS, np.empty((0, len(centre))), None)
+    return [first, *(partial(fold, k) for k in range(len(folds or ())))]
 
 
 def whole_training(data: Data, f: Array) -> Training:
-    return next(trainings(data, f, None))
+    return trainings(data, f, None)[0]()
 
 
 def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Training:
+    p = x.shape[1]
+    if is_wide := 1 < len(train) <= p:
+        train = np.roll(train, -f[train, -1].argmin())
     weights, rows = data.frequencies[train], x[train]
     constant = ~varying(rows, np.abs(data.moments().mean))
-    offset, mean_f = weighted_mean(rows, weights), weighted_mean(f[train], weights)
-    roots = np.sqrt(weights / weights.sum())[:, None]
-    rows -= offset
-    rows *= roots
+    roots, columns = np.sqrt(weights / weights.sum())[:, None], f[train]
+    offset, mean_f = weighted_mean(rows, weights), weighted_mean(columns, weights)
+    rows, columns = (_centred(*own, roots, is_wide) for own in ((rows, offset), (columns, mean_f)))
     rows[:, constant] = 0.0
-    columns = (f[train] - mean_f) * roots
-    own, p = (columns.T @ columns, mean_f, weights.sum() / data.n, data, test, x[test]), x.shape[1]
+    own = (columns.T @ columns, mean_f, weights.sum() / data.n, data, test, x[test])
     if len(rows) <= p:
         return Training(lambda: (rows, columns), *own, offset)
     covariances = rows.T @ rows, rows.T @ columns
@@ -135,6 +137,19 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
         return triangle[:p, :p], triangle[:p, p:]
 
     return Training(compact, *own, offset, covariances, _accuracy(*covariances))
+
+
+def _centred(rows: Array, mean: Array, roots: Array, drops_one: bool) -> Array:
+    """z = roots·(rows − mean), in place. With one row fewer, z′z is the same and zz′ has full rank.
+
+    The reflection that takes `roots` to the first axis leaves a first row of zeros, and moves each
+    other row by its root times z₀/(1 + root₀).
+    """
+    if drops_one:
+        rows, mean, roots = rows[1:], mean + (rows[0] - mean) / (1 + 1 / roots[0]), roots[1:]
+    rows -= mean
+    rows *= roots
+    return rows
 
 
 def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
@@ -153,7 +168,7 @@ def _accuracy(gram: Array, cross: Array) -> Callable[[], bool]:
     return cache(lambda: _compact(gram, cross) is not None)
 
 
-def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
+def _from_grams(f: Array, data: Data, folds: Folds, n_jobs: int | None) -> list[Maker]:
     """Square each fold's rows once; a training set is then the total less one fold."""
     constant, level = ~data.moments().varies, weighted_mean(f, data.weights)
     # Leading ones put the count and the column sums into the same products.
@@ -173,7 +188,8 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
         return block.T @ block, block.T @ side, side.T @ side
 
     if len(folds) * x.shape[1] <= 4 * len(x):
-        parts = list(map(products, tests, blocks))
+        pairs = zip(tests, blocks, strict=True)
+        parts = map_threads(lambda own: products(*own), pairs, n_jobs, x.size // 50)
         totals = [reduce(np.add, own) for own in zip(*parts, strict=True)]
     else:
         # With many small folds their Gram matrices would outweigh the data.
@@ -186,8 +202,8 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
     def compact(gram: Array, cross: Array, test: Array) -> tuple[Array, Array]:
         return _compact(gram, cross) or from_rows(test).compact()
 
-    for k, (test, block) in enumerate(zip([_NO_ROWS, *tests], [x[:0], *blocks], strict=True)):
-        own = (0, 0, 0) if k == 0 else parts[k - 1] if parts else products(test, block)
+    def covariances(k: int) -> tuple[float, Array, Array, Array, Array, Array]:
+        own = (0, 0, 0) if k < 0 else parts[k] if parts else products(tests[k], blocks[k])
         n = totals[2][0, 0] - np.ravel(own[2])[0]
         gram, cross, side = (total - part for total, part in zip(totals, own, strict=True))
         for product in (gram, cross, side):
@@ -195,15 +211,21 @@ def _from_grams(f: Array, data: Data, folds: Folds) -> Iterator[Training]:
         offset, move = cross[:, 0], side[0, 1:]
         gram -= np.dot(offset[:, None], offset[None])
         cross, gram_f = cross[:, 1:] - offset[:, None] * move, side[1:, 1:] - move[:, None] * move
+        return n, offset, move, gram, cross, gram_f
+
+    whole = cache(partial(covariances, -1))
+    is_accurate = cache(lambda: _compact(*whole()[3:5]) is not None)
+
+    def training(k: int) -> Training:
+        test, block = (_NO_ROWS, x[:0]) if k < 0 else (tests[k], blocks[k])
+        n, offset, move, gram, cross, gram_f = whole() if k < 0 else covariances(k)
         # A column that varies only in the held-out rows leaves rounding error behind.
         # Subtracting all but 1e-4 of a sum of squares costs four digits.
         if (lost := n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
-            rest = x[:, lost][folds.train[order, k - 1]]
-            if varying(rest, np.abs(data.moments().mean[lost])).any():
-                yield from_rows(test)
-                continue
+            if varying(x[:, lost][folds.train[order, k]], np.abs(data.moments().mean[lost])).any():
+                return from_rows(test)
             gram[lost] = gram[:, lost] = cross[lost] = 0.0
-        if k == 0:
-            is_accurate = _accuracy(gram, cross)
         rows, known = partial(compact, gram, cross, test), ((gram, cross), is_accurate)
-        yield Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, *known)
+        return Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, *known)
+
+    return [partial(training, k) for k in range(-1, len(folds))]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -94,10 +93,11 @@ class CrossValidation:
         self, function: Callable[[Training], T], f: Array, whole: bool, rows: bool = True
     ) -> list[T]:
         """`function` of each compact training set; with `whole`, of all rows first."""
-        sets = islice(trainings(self.data, f, self.folds, rows), not whole, None)
-        return map_threads(
-            function, sets, self.plan.n_jobs, self.data.size, len(self.folds) + whole
-        )
+        (n, p), n_jobs = self.data.x.shape, self.plan.n_jobs
+        makers = trainings(self.data, f, self.folds, rows, n_jobs)[not whole :]
+        # Many rows that are already squared add little but Python's own work, which needs the GIL.
+        size = self.data.size if n < 2 * p or self.data.has_learned_steps else p * p + n
+        return map_threads(lambda make: function(make()), makers, n_jobs, size, len(makers))
 
     def path_loss(self, training: Training, path: Array) -> Array:
         """A fold's mean loss for each of p × k (× targets) slopes. It needs no `rows`."""

@@ -15,9 +15,13 @@ from sklearn.model_selection import KFold
 
 import pfcmodels as pm
 from pfcmodels.fitting.linear.ridge import Ridge
-from pfcmodels.fitting.pfc import shrunk, shrunk_path
-from pfcmodels.numerics import lanczos, spectrum
-from pfcmodels.numerics.spectrum import Grade, Iterative, LeastSquares, Spectrum, through
+from pfcmodels.fitting.pfc import shrunk, shrunk_path, shrunk_targets
+from pfcmodels.numerics import lanczos, ridge_solvers, spectrum
+from pfcmodels.numerics.banded import Banded
+from pfcmodels.numerics.lapack import Reflections, ridge_freedom
+from pfcmodels.numerics.least_squares import LeastSquares, through
+from pfcmodels.numerics.ridge_solvers import Factored, Iterative
+from pfcmodels.numerics.spectrum import Grade, Spectrum
 from pfcmodels.selection.folds import Plan
 from tests.helpers import arrays, close, direct_llf
 
@@ -33,6 +37,10 @@ def regression(n, p):
     return z, f, np.stack(slopes, axis=1)
 
 
+def least_squares(z, f):
+    return LeastSquares(lambda single: (z.astype(np.float32) if single else z, f), z.shape, 2)
+
+
 def scattered(n, p, density=0.15):
     """Correlated sparse columns; one is empty, one nearly so, and one full and far from zero."""
     rng = np.random.default_rng([n, p])
@@ -42,10 +50,13 @@ def scattered(n, p, density=0.15):
 
 
 @pytest.mark.parametrize(("grade", "tolerance"), [(Grade.EXACT, 1e-10), (Grade.ROUGH, 3e-3)])
+@pytest.mark.parametrize("band", [1, 7, 20])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_spectrum_matches_direct_solutions(shape, grade, tolerance):
+def test_a_spectrum_matches_direct_solutions(shape, band, grade, tolerance, monkeypatch):
+    monkeypatch.setattr(spectrum, "_BANDED", 0)
+    monkeypatch.setattr(spectrum, "_BAND", band)
     z, f, slopes = regression(*shape)
-    found, every = Spectrum(LeastSquares(lambda: (z, f)), 0.5, grade), slice(None)
+    found, every = Spectrum(least_squares(z, f), 0.5, grade), slice(None)
     close(found.slopes(PENALTIES), slopes, tolerance)
     close(found.explained(PENALTIES, every), f.T @ z @ slopes.swapaxes(0, 1), tolerance)
     for rows in (z[:4] + 1, z + 1):
@@ -64,29 +75,83 @@ def test_a_spectrum_matches_direct_solutions(shape, grade, tolerance):
     close(found.deviances(PENALTIES, every, np.vdot(f, f), n), deviances, tolerance)
 
 
+@pytest.mark.parametrize("width", [2, 7, 49])
+def test_a_band_matrix_has_the_eigenvalues_of_the_matrix_that_it_came_from(width):
+    z = regression(60, 50)[0]
+    values, banded = np.linalg.eigvalsh(z.T @ z), Banded(Reflections(z.T @ z, width).bands)
+    close(banded.eigenvalues(), values)
+    between = (values[1:] + values[:-1]) / 2
+    assert list(map(banded.count_below, between)) == list(range(1, 50))
+    assert banded.exceeds(0.99 * values[0])
+    assert not banded.exceeds(1.01 * values[0])
+    assert values[-1] <= banded.bound <= 2.001 * values[-1]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_penalty_matches_direct_solutions(shape):
+    z, f, slopes = regression(*shape)
+    found, values = ridge_solvers.one_penalty(least_squares(z, f), 10.0), np.linalg.svd(z)[1] ** 2
+    assert isinstance(found, Factored) == (min(shape) > 40)
+    close(found.slopes(PENALTIES[[1]])[:, 0], slopes[:, 1])
+    close(found.sums(10.0), [np.log1p(values / 10).sum(), (values / (values + 10)).sum()])
+
+
+def test_the_freedom_of_many_rows_is_estimated_without_bias():
+    z = regression(600, 700)[0] * np.geomspace(0.02, 3, 700)
+    exact = (z * np.linalg.solve(z @ z.T + 100 * np.eye(600), z)).sum(axis=0)
+    z = z.astype(np.float32)
+    ratios = ridge_freedom(z @ z.T, 100.0, z) / exact
+    assert abs(ratios.mean() - 1) < 0.02
+    assert 0.05 < ratios.std() < 0.15
+
+
+def test_a_large_search_does_not_depend_on_the_order_of_the_rows():
+    y, x = arrays(700, 800)
+    order = np.random.default_rng(0).permutation(700)
+    first, second = (
+        pm.PFCModel(y[rows], x[rows], pm.basis.poly(1), structure="shrunk", features="linear")
+        .fit_auto(cv=5)
+        .selection["error"]
+        for rows in (slice(None), order)
+    )
+    close(first, second, 1e-4)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-4])
+def test_nearly_square_folds_give_the_same_fit_in_single_precision(noise, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(240, 180)) + rng.normal(size=(240, 1))
+    y = x @ rng.normal(size=180) / 13 + noise * rng.normal(size=240)
+    expected = SHRUNK(y, x).fit(cv=4)
+    monkeypatch.setattr(shrunk_targets, "LARGE", 10)
+    res = SHRUNK(y, x).fit(cv=4)
+    assert res.cv_curve.equals(expected.cv_curve) == (noise < 1)
+    close(res.params, expected.params)
+
+
 @pytest.mark.parametrize("kept", [0, 10**7])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_lanczos_matches_direct_solutions(shape, kept, monkeypatch):
     monkeypatch.setattr(lanczos, "_MOST_KEPT", kept)
     z, f, slopes = regression(*shape)
-    found = Iterative(LeastSquares(lambda: (z, f)), PENALTIES, 1000)
+    found = Iterative(least_squares(z, f), PENALTIES, 1000)
     close(found.slopes(PENALTIES), slopes, 1e-7)
     close(found.explained(PENALTIES, slice(None)), f.T @ z @ slopes.swapaxes(0, 1), 1e-7)
 
 
 def test_lanczos_that_runs_out_of_steps_gives_way_to_a_decomposition(monkeypatch):
-    monkeypatch.setattr(spectrum, "_ITERATIVE", 10)
+    monkeypatch.setattr(ridge_solvers, "LARGE", 10)
     z, f, slopes = regression(170, 160)
-    problem = LeastSquares(lambda: (z, f))
+    problem = least_squares(z, f)
     assert Iterative(problem, PENALTIES, 40).floor > PENALTIES.min()
-    close(spectrum.solver(problem, PENALTIES).slopes(PENALTIES), slopes)
+    close(ridge_solvers.solver(problem, PENALTIES).slopes(PENALTIES), slopes)
 
 
 @pytest.mark.parametrize("model", [pm.RidgeModel, SHRUNK])
 def test_dense_folds_that_stop_early_give_the_same_choice(model, monkeypatch):
     y, x = arrays(200, 2000)
     expected = model(y, x).fit(cv=4)
-    monkeypatch.setattr(spectrum, "_ITERATIVE", 10)
+    monkeypatch.setattr(ridge_solvers, "LARGE", 10)
     res = model(y, x).fit(cv=4)
     assert not res.cv_curve.equals(expected.cv_curve)
     close(res.cv_curve["error"], expected.cv_curve["error"], 1e-4)
@@ -128,14 +193,15 @@ def test_sparse_input_gives_the_dense_fit(model, shape, route, monkeypatch):
     weights = np.arange(len(y)) % 3 + 1
     expected = model(y, x, weights=weights).fit(cv=4)
     if route == "iterative":
-        monkeypatch.setattr(spectrum, "LARGEST_GRAM", 0)
+        monkeypatch.setattr(ridge_solvers, "LARGEST_GRAM", 0)
     res = model(y, sparse.csr_array(x), weights=weights).fit(cv=4)
     close(res.cv_curve, expected.cv_curve, 1e-6)
     close(res.predict(x), expected.predict(x), 1e-6)
     if model is not pm.RidgeModel:
         res = pickle.loads(pickle.dumps(res))
-        for name in ("delta", "variances", "llf", "eigenvalues", "directions"):
+        for name in ("delta", "variances", "eigenvalues", "directions"):
             close(getattr(res, name), getattr(expected, name), 1e-7)
+        assert res.llf == pytest.approx(expected.llf if route == "gram" else np.nan, nan_ok=True)
 
 
 def test_a_sparse_fit_without_its_data_keeps_no_rows():
@@ -158,7 +224,7 @@ def test_the_shrunk_likelihood_beyond_the_smallest_sizes(shape):
 @pytest.mark.parametrize("shape", [(4000, 2500), (1500, 8000)])
 @pytest.mark.parametrize("model", [pm.RidgeModel, pm.PFCModel])
 def test_large_sparse_input_stays_sparse(model, shape, monkeypatch):
-    for module in (spectrum, shrunk):
+    for module in (ridge_solvers, shrunk):
         monkeypatch.setattr(module, "LARGEST_GRAM", 1000)
     (n, p), rng = shape, np.random.default_rng(0)
     topics = sparse.random(n, 100, density=0.02, format="csr", random_state=0)

@@ -99,7 +99,8 @@ def from_covariances(data: Data, cv: CrossValidation | None, standardize: bool) 
     count, p = 1 + (len(cv.folds) if cv else 0), data.x.shape[1]
     what = f"PLS of {p:,} predictors in {count:,} sets of rows"
     require_memory(2.0 * count * p * min(data.x.shape), what, "Use fewer folds or predictors.")
-    sets = list(trainings(data, data.targets, cv.folds if cv else None, rows=False))
+    folds, n_jobs = (cv.folds, cv.plan.n_jobs) if cv else (None, 1)
+    sets = [make() for make in trainings(data, data.targets, folds, False, n_jobs)]
     products = [own.products for own in sets if own.products]
     # Roots keep the digits that covariance matrices lose on nearly collinear predictors.
     by_roots = len(products) < len(sets)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...numerics.record import Array
-from ...numerics.spectrum import solver
+from ...numerics.ridge_solvers import solver
 from ...selection.compact import Training
 from .penalised import GRID_SIZE, Penalised
 

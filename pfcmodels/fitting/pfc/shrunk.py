@@ -15,7 +15,7 @@ from ...numerics.covariance import LOG_2PI, Covariance, SparseCovariance
 from ...numerics.linalg import column_squares, descending_eigh, embed, pivoted_root
 from ...numerics.moments import Moments
 from ...numerics.record import Array
-from ...numerics.spectrum import LARGEST_GRAM, Spectrum, solver
+from ...numerics.ridge_solvers import LARGEST_GRAM, one_penalty
 from ...numerics.threads import cores_for_folds
 from ...prediction.reductions import PFCFit
 from ...prediction.rules import Rule, least_squares_rule
@@ -94,8 +94,7 @@ class Shrunk(Tuned):
         problem, count, penalty = scaled.problem, len(scaled.kept), np.array([kappa])
         kept, ndir = np.zeros(len(m.mean), bool), min(ndir, count)
         kept[scaled.kept] = True
-        is_vast = problem.is_sparse and len(problem.right) > LARGEST_GRAM
-        ridge = solver(problem, penalty) if is_vast else Spectrum(problem, kappa)
+        ridge = one_penalty(problem, kappa)
         solved = ridge.slopes(penalty, slice(r))[:, 0] @ m.whitener
         f = problem.f[:, :r] @ m.whitener
         fitted = problem.z @ solved
@@ -109,14 +108,12 @@ class Shrunk(Tuned):
 
         diagonal = training.variances.copy()
         diagonal[kept] = alpha / scaled.scale**2
-        llf = np.nan
-        if isinstance(ridge, Spectrum):
-            values = ridge.eigenvalues()
-            logdet = np.log(diagonal[m.varies]).sum() + np.log1p(values / kappa).sum()
-            # tr(Δ⁻¹Σ) less the fitted part. A predictor that was dropped adds 1.
-            trace = (values / (values + kappa)).sum() + (column_squares(fitted) / left).sum()
-            distance = trace / (1 - alpha) - eigenvalues[:ndir].sum() + data.p - count
-            llf = float(-m.n / 2 * (data.p * LOG_2PI + logdet + np.log(left).sum() + distance))
+        growth, freedom = ridge.sums(kappa)
+        logdet = np.log(diagonal[m.varies]).sum() + growth + np.log(left).sum()
+        # tr(Δ⁻¹Σ) less the fitted part. A predictor that was dropped adds 1.
+        trace = freedom + (column_squares(fitted) / left).sum()
+        distance = trace / (1 - alpha) - eigenvalues[:ndir].sum() + data.p - count
+        llf = float(-m.n / 2 * (data.p * LOG_2PI + logdet + distance))
         loadings = m.slopes.T @ axes[:, :ndir] * kept[:, None]
         parts = (axes[:, :ndir], loadings[m.varies], directions[m.varies])
         fit = assemble(

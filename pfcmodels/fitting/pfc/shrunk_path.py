@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ...numerics.blocks import spans
+from ...numerics.least_squares import Solver, through
 from ...numerics.linalg import descending_eigh
 from ...numerics.record import Array, Matrix
-from ...numerics.spectrum import Grade, Solver, solver, through
 from ...selection.compact import Training
 from ...selection.validation import CrossValidation
-from .shrunk_targets import Scaled, relevance_updates, scaling, with_response
+from .shrunk_targets import Scaled, path_solver, relevance_updates, scaling, with_response
 
 _MOST_HELD = 4_000_000
 """Numbers. A path with more predictions, as for many classes, makes them when they are needed."""
@@ -83,7 +83,7 @@ def shrunk_paths(
                 yield from (own for k, own in enumerate(updates) if k in counts)
             else:
                 scaled = scaling(training, r, target, 0)
-                yield scaled, solver(scaled.problem, penalties, Grade.SEARCH, training.is_fold)
+                yield scaled, path_solver(training, r, scaled, penalties)
 
     def predict(training: Training) -> list[Any]:
         if not training.is_fold:

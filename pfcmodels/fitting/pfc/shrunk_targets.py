@@ -10,9 +10,11 @@ from ...data.bases import Categorical, Linear
 from ...data.dataset import Data
 from ...data.several import Several
 from ...numerics.checks import require_variation
+from ...numerics.least_squares import LeastSquares, Solver
 from ...numerics.linalg import centred, column_squares, reciprocal, whitener, whitening
 from ...numerics.record import Array
-from ...numerics.spectrum import Grade, LeastSquares, Spectrum
+from ...numerics.ridge_solvers import LARGE, solver
+from ...numerics.spectrum import Grade, Spectrum
 from ...selection.compact import Training
 
 PENALTIES = np.geomspace(1e1, 1e-10, 34)
@@ -86,20 +88,11 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
     with the share of a degree of freedom that it uses.
     """
     variances, precision = training.variances, _precision(training, r, target)
-    p, guide = int(np.count_nonzero(precision)), slice(r % len(training.gram_f), None)
-    penalties, total, grade = p * PENALTIES, training.gram_f[guide, guide].trace(), Grade.ROUGH
+    p, guide, grade = int(np.count_nonzero(precision)), _guide(training, r), Grade.ROUGH
     for step in count():
         scaled = Scaled.of(training, precision, densely=True)
-        while True:
-            spectrum = Spectrum(scaled.problem, penalties[-1], grade)
-            penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
-            if spectrum.grade is not Grade.ROUGH or (
-                penalty[0] > 10 * spectrum.floor
-                and (step or spectrum.unresolved() <= _chance_zeros(training.n, p))
-            ):
-                break
-            # There is little noise, or collinearity that could hide a signal: every digit counts.
-            grade = Grade.SEARCH
+        spectrum, penalty = _searched(training, r, scaled, grade, is_first=not step)
+        grade = spectrum.grade
         yield scaled, spectrum
         squares = np.square(spectrum.slopes(penalty, guide)[:, 0]).sum(axis=1)
         gain = squares * reciprocal(spectrum.freedom(penalty[0]))
@@ -112,9 +105,46 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
             precision[scaled.kept] = relevance / own * (p / relevance.sum())
 
 
-def _chance_zeros(n: float, p: int) -> float:
-    """A nearly square matrix has up to this many tiny singular values without any collinearity."""
-    return max(0.1 * min(n, p) - abs(n - p) / 2, 0)
+def path_solver(training: Training, r: int, scaled: Scaled, penalties: Array) -> Solver:
+    """For the penalties of one target, which has had no update."""
+    problem = scaled.problem
+    # Lanczos's method needs too many steps for the tiny eigenvalues of a nearly square matrix.
+    is_square = abs(training.n - len(scaled.kept)) < 0.06 * problem.order
+    if is_square and problem.order > LARGE and not problem.is_sparse and len(penalties) > 1:
+        return _searched(training, r, scaled, Grade.ROUGH, is_first=True)[0]
+    return solver(problem, penalties, Grade.SEARCH, training.is_fold)
+
+
+def _guide(training: Training, r: int) -> slice:
+    """The columns that hold the response, in what `with_response` gives."""
+    return slice(r % len(training.gram_f), None)
+
+
+def _searched(
+    training: Training, r: int, scaled: Scaled, grade: Grade, is_first: bool
+) -> tuple[Spectrum, Array]:
+    """A spectrum with digits enough for a search, and the penalty with the most evidence.
+
+    Single precision does not do if there is little noise, or collinearity that could hide a signal.
+    """
+    p, guide = int(np.count_nonzero(training.variances)), _guide(training, r)
+    penalties, total = p * PENALTIES, training.gram_f[guide, guide].trace()
+    spectrum = Spectrum(scaled.problem, penalties[-1], grade)
+    penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
+    if spectrum.grade is Grade.ROUGH and (
+        penalty[0] <= 10 * spectrum.floor or (is_first and _is_collinear(spectrum, training.n, p))
+    ):
+        return _searched(training, r, scaled, Grade.SEARCH, is_first)
+    return spectrum, penalty
+
+
+def _is_collinear(spectrum: Spectrum, n: float, p: int) -> bool:
+    """Whether more eigenvalues are too small to trust than a nearly square matrix has by chance.
+
+    Those of chance are a tenth of all at most, or else their number grows as the root of the limit.
+    """
+    found, by_chance = spectrum.near_floor(3), max(0.1 * min(n, p) - abs(n - p) / 2, 0)
+    return found > by_chance and not (by_chance and found < 0.6 * spectrum.near_floor(12))
 
 
 def _least_kept(relevance: Array) -> float:
