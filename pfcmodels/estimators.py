@@ -59,7 +59,7 @@ class _Estimator(BaseEstimator):
         threshold: float | None = None,
         shrinkage: float | None = None,
         nfactors: int | None = None,
-        cv: Any = 10,
+        cv: Any = None,
         rule: CVRule = "min",
         seed: int | None = 0,
         n_jobs: int | None = None,

@@ -8,7 +8,7 @@ from ..design import RowOptions, read_formula
 from ..docstrings import documented
 from ..fitting.estimator import Estimator
 from ..fitting.nonlinear.estimator import Nonlinear, automatic
-from ..fitting.pfc.automatic import Automatic
+from ..fitting.pfc.automatic import Automatic, default_folds
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes
 from ..fitting.pfc.components import Components
@@ -209,13 +209,19 @@ class PFCModel(BasisModel, tag="model.pfc"):
 
     @documented
     def fit_auto(
-        self, *, cv: Any = 10, rule: CVRule = "min", seed: int | None = 0, n_jobs: int | None = None
+        self,
+        *,
+        cv: Any = None,
+        rule: CVRule = "min",
+        seed: int | None = 0,
+        n_jobs: int | None = None,
     ) -> PFCResults:
         """Choose the basis, d, Δ, sparsity and prediction rule that predict best, by CV.
 
         A basis, an integer `ndir` or a structure other than "auto" that was given to the
         model is kept. The results' `selection` lists the candidates. Unless `robust` was given,
         rows with gross errors are left out if they are enough to do harm; see `outliers`.
+        By default there are ten folds, or five beyond 2,500 rows and predictors.
 
         Parameters
         ----------
@@ -235,6 +241,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
         ndir = None if isinstance(self.ndir, str) else self.ndir
         linear = Automatic(ndir, given, keeps_basis=self._basis is not None)
         request = automatic(linear, self._features, preprocesses=self.preprocess is None)
+        cv = default_folds(self.data) if cv is None else cv
         return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
 
 

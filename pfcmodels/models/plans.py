@@ -22,6 +22,8 @@ def read_plan(model: "Model", cv: Any, rule: str, seed: int | None, n_jobs: int 
     check_choice("rule", rule, ("min", "1se"))
     sample = model.sample
     n, seed = len(sample.y), None if seed is None else check_count("seed", seed, 0)
+    if cv is None:
+        return Plan(DEFAULT_FOLDS, rule, seed, n_jobs)
     if isinstance(cv, Integral):
         if (count := check_count("cv", cv, 2)) > n and count != DEFAULT_FOLDS:
             raise ValueError(f"cv={cv} is more folds than the {n} rows. Use fewer.")

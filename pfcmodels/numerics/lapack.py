@@ -73,9 +73,12 @@ class Reflections:
         _call("geqrt", dtype, k, width, count, panel, m, t, count, work, 0)
         self._factors[start : start + count] = t.diagonal()
         v = np.triu(panel[:count], 1) + np.eye(count, k, dtype=dtype)
-        vt, w = np.tril(t[:count]) @ v, np.empty((count, k), dtype)
+        vt, w, middle = v.copy(), np.empty_like(v), np.empty((count, count), dtype)
+        # NumPy's products would wake a second pool of threads, to contend with this one.
+        _call("trmm", dtype, b"R", b"U", b"N", b"N", k, count, 1.0, t, count, vt, k)
         _call("symm", dtype, b"L", b"L", k, count, 1.0, rest, m, vt, k, 0.0, w, k)
-        w -= (w @ vt.T / 2) @ v
+        _call("gemm", dtype, b"T", b"N", count, count, k, 1.0, vt, k, w, k, 0.0, middle, count)
+        _call("gemm", dtype, b"N", b"N", k, count, count, -0.5, v, k, middle, count, 1.0, w, k)
         _call("syr2k", dtype, b"L", b"N", k, count, -1.0, v, k, w, k, 1.0, rest, m)
 
     def times(self, columns: Array, transposed: bool = False) -> Array:

@@ -113,26 +113,27 @@ def _averaged_ridge(
     left = np.maximum(1 - inverse @ np.square(along).sum(axis=1) / total, 1e-16)
     deviance = (n - 1) * np.log(left) + np.log1p(values / _PENALTIES[:, None]).sum(axis=1)
     evidence = softmax(-outputs * deviance / 2)
-    errors = np.zeros(residuals.shape)
     design, shares = np.hstack([np.ones((len(rotated), 1)), rotated]), weights / weights.sum()
-    for k in np.flatnonzero(evidence > 1e-9):
+    errors, likely = np.zeros(residuals.shape), np.flatnonzero(evidence > 1e-9)
+    on_design = np.hstack([np.ones((len(likely), 1)), inverse[likely]])
+    leverages = on_design @ np.square(design).T * shares
+    for k, diagonal, leverage in zip(likely, on_design, leverages, strict=True):
         own = residuals - rotated @ (along * inverse[k, :, None])
-        errors += evidence[k] * _left_out(
-            own, design, np.append(1, inverse[k]), shares, data.groups
-        )
+        if data.groups is None:
+            errors += own * (evidence[k] / np.maximum(1 - leverage, 1e-9))[:, None]
+        else:
+            errors += evidence[k] * _left_out(own, design, diagonal, shares, data.groups)
     return vectors @ (along * (evidence @ inverse)[:, None]), errors
 
 
 def _left_out(
-    residuals: Array, design: Array, inverse: Array, shares: Array, groups: Array | None
+    residuals: Array, design: Array, inverse: Array, shares: Array, groups: Array
 ) -> Array:
-    """The errors when a row's whole weight, or its whole group, is left out: (I − H)⁻¹r.
+    """The errors when a row's whole group is left out: (I − H)⁻¹r.
 
     H = Z·diag(inverse)·Z′·diag(shares) is a group's block of the hat matrix. Its inverse is taken
     as I + H/(1 − ρ), with ρ = r′H²r/r′Hr, which is exact for one row and for replicates.
     """
-    if groups is None:
-        return residuals / np.maximum(1 - np.square(design) @ inverse * shares, 1e-9)[:, None]
     summed, errors = sparse.csr_array((shares, (groups, np.arange(len(groups))))), residuals.copy()
     for own in errors.T:
         pull = ((summed @ (design * own[:, None]))[groups] * design) @ inverse

@@ -20,7 +20,7 @@ from ...numerics.record import Array
 from ...numerics.threads import cores_for_folds, one_blas_thread
 from ...prediction.links import HeldOut
 from ...selection.curves import Tuning
-from ...selection.folds import Plan
+from ...selection.folds import DEFAULT_FOLDS, Plan
 from ...selection.validation import CrossValidation
 from ..estimator import Estimator, Fitted, Selection
 from .base import Candidate, PFCEstimator, Tuned, refitted
@@ -29,7 +29,7 @@ from .diagonal import Diagonal
 from .independent import Independent
 from .isotropic import Isotropic
 from .searches import SEARCHES, Search
-from .shrunk import Shrunk
+from .shrunk import Shrunk, with_known_target
 from .shrunk_path import shrunk_paths
 from .shrunk_targets import PENALTIES
 from .suited import is_ample, is_correlated
@@ -42,8 +42,17 @@ _COMPLEXITY = 2.0
 """Added to n·log(error) for a non-linear basis, and for each direction after the first."""
 _RACED_ROWS = 150
 """From so many rows, a basis and dimension are first judged by their best target alone."""
+_SUFFICIENT = 3
+"""Rows a predictor. With so many, and correlated errors, an independent Δ is not worth trying."""
 _MOST_DOUBLES = 200_000
 """A candidate with more held-out probabilities keeps them in single precision."""
+_COSTLY = 2500
+"""With more rows and predictors a fold takes seconds, and four fifths of the rows tune as well."""
+
+
+def default_folds(data: Data) -> int:
+    """A fold costs the cube of the lesser side. Five take under half the time of ten."""
+    return DEFAULT_FOLDS if min(data.x.shape) <= _COSTLY else 5
 
 
 class _Entry(NamedTuple):
@@ -87,7 +96,8 @@ class Automatic(Estimator):
         search, chosen, method, _ = entries[index]
         held_out = HeldOut(cv.scored, chosen.predicted)
         with cores_for_folds(data.size):
-            fitted = chosen.estimator.at(len(chosen.axes), search.cv.data, plan, None, held_out)
+            final = with_known_target(chosen)
+            fitted = final.at(len(chosen.axes), search.cv.data, plan, None, held_out)
         selection = Selection(
             bases=tuple(cast(Basis, own.search.cv.data.basis) for own in entries),
             estimators=tuple(replace(own.estimator, ndir=len(own.axes)) for _, own, *_ in entries),
@@ -120,8 +130,8 @@ class Automatic(Estimator):
                     best, misfits = search.best_penalties(path, ndirs[-1])
                     for d in ndirs:
                         yield search, Shrunk().on_path(path, best[d - 1], d), misfits[d - 1]
-        # With ample rows and correlated errors, a shrunk Δ has all that an independent one offers.
-        if given is None and not (is_ample(rows := searches[0].cv.data) and is_correlated(rows)):
+        rows = searches[0].cv.data
+        if given is None and not (is_ample(rows, _SUFFICIENT) and is_correlated(rows)):
             # Independent errors are tried with the simplest basis alone.
             (search, ndirs), *_ = options
             bayes = [Bayes(plain=Isotropic()), Bayes(plain=Diagonal())]

@@ -169,6 +169,8 @@ class Candidate(NamedTuple):
     predicted: Array
     axes: Array
     """The d combinations of f that it predicts, as rows."""
+    precision: Array | None = None
+    """For a shrunk Δ: the 1/T of all the rows, if the search has found it."""
 
     def predictions(self, method: str, prior: LinearRule, responses: Data) -> Array:
         """Its held-out predictions of the response under this rule."""

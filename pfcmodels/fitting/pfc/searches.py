@@ -56,14 +56,9 @@ class Search:
 
     def best_penalties(self, path: ShrunkPath, ndir: int) -> tuple[Array, Array]:
         """For each dimension up to `ndir`, the position that predicts best, and its misfit."""
-        responses, axes = self.cv.responses, path.axes[:, :ndir].swapaxes(1, 2)
-        misses = np.vstack(
-            [
-                responses.frequencies @ np.square((predicted - responses.f) @ axes[own])
-                for own, predicted in path.blocks()
-            ]
-        )
-        misfits = np.log(misses + 1e-300).cumsum(axis=1)
+        axes = path.axes[:, :ndir]
+        misses = (axes @ path.misses * axes).sum(axis=2)
+        misfits = np.log(misses.clip(1e-300)).cumsum(axis=1)
         return misfits.argmin(axis=0), misfits.min(axis=0)
 
     def complexity(self, ndir: int, method: str) -> float:

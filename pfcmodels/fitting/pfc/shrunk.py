@@ -1,7 +1,7 @@
 """Δ = (1 − α)Σres + αT, for a diagonal target T."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -23,12 +23,12 @@ from ...selection.compact import Training, residual_rows
 from ...selection.folds import Plan
 from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation, read_ahead
-from ..estimator import Fitted
-from .base import Candidate, ClosedForm, Tuned
+from ..estimator import Fit, Fitted
+from .base import Candidate, ClosedForm, PFCEstimator, Tuned
 from .diagonal import Diagonal
 from .likelihood import assemble
 from .shrunk_path import ShrunkPath, shrunk_paths
-from .shrunk_targets import PENALTIES, scaling, with_response
+from .shrunk_targets import PENALTIES, Scaled, scaling, with_response
 from .unstructured import Unstructured, unstructured_obstacle
 
 
@@ -80,7 +80,10 @@ class Shrunk(Tuned):
     def on_path(self, path: ShrunkPath, k: int, ndir: int) -> Candidate:
         shrinkage = self.shrinkage or float(path.penalties[k] / (1 + path.penalties[k]))
         estimator = Shrunk(ndir, shrinkage, path.target, path.sparsity, self.has_stand_in)
-        return Candidate(estimator, path.at(k), path.axes[k, :ndir])
+        return Candidate(estimator, path.at(k), path.axes[k, :ndir], path.precision)
+
+    def scaled(self, training: Training, r: int) -> Scaled:
+        return scaling(training, r, self.target, self.sparsity)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         """With S = Σ + κT, Δ = (1 − α)(S − C′C), so Woodbury's identity gives all from S.
@@ -90,7 +93,7 @@ class Shrunk(Tuned):
         """
         r, alpha = data.f.shape[1], cast(float, self.shrinkage)
         training, kappa = whole_training(data, with_response(data)), alpha / (1 - alpha)
-        scaled = scaling(training, r, self.target, self.sparsity)
+        scaled = self.scaled(training, r)
         problem, count, penalty = scaled.problem, len(scaled.kept), np.array([kappa])
         kept, ndir = np.zeros(len(m.mean), bool), min(ndir, count)
         kept[scaled.kept] = True
@@ -138,6 +141,27 @@ class Shrunk(Tuned):
         if "inverse" in (fitted.fit.method, fitted.data.response.plain_rule):
             return least_squares_rule(fitted.scores, fitted.data)
         return super().linear_rule(fitted, fit)
+
+
+class _Searched(Shrunk):
+    """For the very rows whose relevance updates a search has already made."""
+
+    precision: Array = field(kw_only=True)
+
+    def scaled(self, training: Training, r: int) -> Scaled:
+        return Scaled.of(training, self.precision, densely=True)
+
+    def finish(self, fit: Fit, data: Data) -> Fit:
+        """A refit to other rows must make its own."""
+        own = {key: value for key, value in vars(fit.estimator).items() if key != "precision"}
+        return replace(super().finish(fit, data), estimator=Shrunk(**own))
+
+
+def with_known_target(candidate: Candidate) -> PFCEstimator:
+    """Its estimator, for the rows that were searched."""
+    if candidate.precision is None:
+        return candidate.estimator
+    return _Searched(**vars(candidate.estimator), precision=candidate.precision)
 
 
 def _with_residuals(diagonal: Array, scale: Array, training: Training, m: Moments) -> Covariance:

@@ -4,6 +4,7 @@ The reduction spans (Σ + κT)⁻¹C′A with κ = α/(1 − α), so one spectru
 serves every α, basis and dimension.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ...data.dataset import Data
 from ...numerics.blocks import spans
 from ...numerics.least_squares import Solver, through
-from ...numerics.linalg import descending_eigh
+from ...numerics.linalg import column_squares, descending_eigh
 from ...numerics.record import Array, Matrix
 from ...selection.compact import Training
 from ...selection.validation import CrossValidation
@@ -38,6 +40,12 @@ class ShrunkPath:
     explained: Array
     block: int
     """How many penalties' predictions to hold at once."""
+    precision: Array | None
+    """1/T on all rows, if it took relevance updates and they were made."""
+    rows: Data
+    """The responses of the rows that were held out, with the widest basis."""
+    widest: "tuple[ShrunkPath, Array] | None" = None
+    """What it was narrowed from, and by."""
 
     def at(self, k: int) -> Array:
         return self.predicted(slice(k, k + 1))[0].copy()
@@ -45,20 +53,35 @@ class ShrunkPath:
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         return ((own, self.predicted(own)) for own in spans(len(self.penalties), self.block))
 
-    def trimmed(self, f: Array) -> "ShrunkPath":
+    def trimmed(self) -> "ShrunkPath":
         """Without the flat end, where noise would pick a needlessly singular Δ."""
-        last = self.at(len(self.penalties) - 1)
-        gaps = np.vstack([np.einsum("kir,kir->kr", *[own - last] * 2) for _, own in self.blocks()])
-        flat = (gaps <= 1e-5 * np.square(last - f).sum(axis=0)).all(axis=1)
-        kept = slice(max(flat.argmax() + 1, 2))
+        last = self.at(end := len(self.penalties) - 1)
+        slack = 1e-5 * column_squares(last - self.rows.f)
+
+        def is_flat(k: int) -> bool:
+            return bool((column_squares(self.at(k) - last) <= slack).all())
+
+        kept = slice(max(bisect_left(range(end), True, key=is_flat) + 1, 2))
         return replace(self, penalties=self.penalties[kept], explained=self.explained[kept])
 
     def narrowed(self, narrow: Array) -> "ShrunkPath":
         """For the basis f @ narrow."""
-        explained = narrow.T @ self.explained @ narrow
         return replace(
-            self, predicted=lambda own: self.predicted(own) @ narrow, explained=explained
+            self,
+            predicted=lambda own: self.predicted(own) @ narrow,
+            explained=narrow.T @ self.explained @ narrow,
+            widest=(self, narrow),
         )
+
+    @cached_property
+    def misses(self) -> Array:
+        """Penalties × r × r: the weighted sums of products of the held-out errors."""
+        if self.widest:
+            path, narrow = self.widest
+            return narrow.T @ path.misses @ narrow
+        roots = np.sqrt(self.rows.frequencies)[:, None]
+        errors = ((own - self.rows.f) * roots for _, own in self.blocks())
+        return np.vstack([own.swapaxes(1, 2) @ own for own in errors])
 
     @cached_property
     def axes(self) -> Array:
@@ -87,7 +110,8 @@ def shrunk_paths(
 
     def predict(training: Training) -> list[Any]:
         if not training.is_fold:
-            return [ridge.explained(penalties, slice(r)) for _, ridge in solved(training)]
+            found = solved(training)
+            return [(own.explained(penalties, slice(r)), at.precision) for at, own in found]
         rows, pieces = training.test_x, list[Piece]()
         if len(cv.scored) < len(is_scored):
             rows = rows[is_scored[training.test]]
@@ -98,16 +122,18 @@ def shrunk_paths(
 
     # One basis column is its own axis, which saves a decomposition of all the rows.
     folds = cv.map_compact(predict, with_response(cv.data), whole=r > 1)
-    whole = folds.pop(0) if r > 1 else [np.ones((len(penalties), 1, 1))] * len(labels)
+    whole = folds.pop(0) if r > 1 else [(np.ones((len(penalties), 1, 1)), None)] * len(labels)
 
     def gathered(k: int, own: slice) -> Array:
         return cv.gather(fold[k](own) for fold in folds)
 
     def path(k: int) -> ShrunkPath:
         predicted = gathered(k, slice(None)).__getitem__ if is_held else partial(gathered, k)
-        return ShrunkPath(*labels[k], penalties, predicted, whole[k], block)
+        explained, precision = whole[k]
+        known = precision if labels[k][1] else None
+        return ShrunkPath(*labels[k], penalties, predicted, explained, block, known, cv.responses)
 
-    return [path(k).trimmed(cv.responses.f) for k in range(len(labels))]
+    return [path(k).trimmed() for k in range(len(labels))]
 
 
 def _piece(rows: Matrix, slopes: Array, is_held: bool) -> Piece:

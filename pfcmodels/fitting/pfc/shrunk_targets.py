@@ -47,6 +47,8 @@ def with_response(data: Data) -> Array:
 class Scaled:
     """The regression of f on the predictors that are kept, each divided by √T."""
 
+    precision: Array
+    """1/T, and 0 for the others."""
     kept: Array
     scale: Array
     problem: LeastSquares
@@ -55,7 +57,7 @@ class Scaled:
     def of(cls, training: Training, precision: Array, densely: bool = False) -> "Scaled":
         (kept,) = precision.nonzero()
         scale = np.sqrt(precision[kept])
-        return cls(kept, scale, training.problem(kept, scale, densely))
+        return cls(precision, kept, scale, training.problem(kept, scale, densely))
 
 
 def scaling(training: Training, r: int, target: str, updates: int) -> Scaled:

@@ -67,8 +67,8 @@ class Suited(PFCEstimator):
         return replace(shrunk, ndir=ndir).fit(data, plan), f"{correlated}, and {obstacle}"
 
 
-def is_ample(data: Data) -> bool:
-    return data.effective_n - data.ncovariates >= _AMPLE * data.p
+def is_ample(data: Data, rows_each: int = _AMPLE) -> bool:
+    return data.effective_n - data.ncovariates >= rows_each * data.p
 
 
 def is_correlated(data: Data) -> bool:
