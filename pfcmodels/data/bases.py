@@ -219,8 +219,9 @@ def _standardise(y: Array, weights: Array | None) -> tuple[Array, float]:
     values = np.subtract(y, y[0], dtype=float)
     n = len(y) if weights is None else weights.sum()
     values -= (values.sum() if weights is None else weights @ values) / n
-    scale = float(np.sqrt(values @ (values if weights is None else values * weights) / n))
-    values /= scale
+    # Not by BLAS, whose threads would still be spinning during the pass over x.
+    squares = np.einsum("i,i", values, values if weights is None else values * weights)
+    values /= (scale := float(np.sqrt(squares / n)))
     return values, scale
 
 

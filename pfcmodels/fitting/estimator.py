@@ -127,7 +127,9 @@ class Fitted:
 
     @cached_property
     def scores(self) -> Array:
-        return self.fit.reduction.scores(self.data.x)
+        fit, m = self.fit.reduction, self.data.known_moments.get(Detail.TRACE)
+        known = None if m is None else m.scores(fit.mean, fit.directions)
+        return fit.scores(self.data.x) if known is None else known
 
     @property
     def spreads(self) -> Array:

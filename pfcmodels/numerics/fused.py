@@ -6,7 +6,7 @@ lines of x at once, since one alone cannot keep the memory bus busy.
 
 import numpy as np
 
-from .blocks import spans
+from .blocks import TILE, spans
 from .compiling import compiled
 from .record import Array
 from .threads import map_threads
@@ -15,26 +15,67 @@ _PIECES = 8
 """Fixed, so that the rounding does not depend on the number of threads."""
 _RUN = 16_384
 """Numbers read along a line before the next one. What they are added to then stays in cache."""
+_SHORTEST_RUN = 128
+"""Memory is slow to deliver fewer numbers in a row."""
 
 
-def fused_sums(x: Array, w: Array, f: Array, shift: Array) -> Array:
-    """w′z, f′z and w′z² as rows, for a contiguous x."""
-    n, p = x.shape
-    kernel, lines = (_along_rows, x) if x.flags.c_contiguous else (_along_columns, x.T)
+def fused_sums(
+    x: Array, w: Array, f: Array, shift: Array, with_scores: bool
+) -> tuple[Array, Array | None]:
+    """w′z, f′z and w′z² as rows, for a contiguous x; and z·z′f, if asked for and x is wide."""
+    (n, p), by_rows = x.shape, x.flags.c_contiguous
     # Numba would compile again for an array that is read-only, as those of pandas are.
-    lines = lines.view()
+    lines = (x if by_rows else x.T).view()
     lines.flags.writeable = False
     pieces = list(spans(max(n, p), -(-max(n, p) // _PIECES)))
     # Written now: pages that several threads touch first are slow to map.
     sums = np.full((len(pieces) if n > p else 1, 3, p), 0.0)
+    scores = np.zeros((len(pieces), n)) if with_scores and n <= p else None
 
     def add(k: int) -> None:
-        own = pieces[k].start, pieces[k].stop
-        bounds = (*own, 0, p) if n > p else (0, n, *own)
-        kernel(lines, w, f, shift, sums[k if n > p else 0], *bounds)
+        own, given = (pieces[k].start, pieces[k].stop), (lines, w, f, shift, sums[k % len(sums)])
+        if scores is not None:
+            width = max(TILE // n, _SHORTEST_RUN if by_rows else 4)
+            _with_scores(*given, *own, width, by_rows, scores[k])
+        else:
+            kernel = _along_rows if by_rows else _along_columns
+            kernel(*given, *((*own, 0, p) if n > p else (0, n, *own)))
 
     map_threads(add, range(len(pieces)), None, 4 * _RUN)
-    return sums.sum(axis=0) if n > p else sums[0]
+    return sums.sum(axis=0) if n > p else sums[0], None if scores is None else scores.sum(axis=0)
+
+
+@compiled
+def _with_scores(
+    x: Array,
+    w: Array,
+    f: Array,
+    shift: Array,
+    out: Array,
+    left: int,
+    edge: int,
+    width: int,
+    by_rows: bool,
+    scores: Array,
+) -> None:
+    """Whole columns, `width` at a time, which are still in cache when their f′z is known."""
+    n = len(scores)
+    for start in range(left, edge, width):
+        stop = min(start + width, edge)
+        s, slopes = shift[start:stop], out[1, start:stop]
+        if by_rows:
+            _along_rows(x, w, f, shift, out, 0, n, start, stop)
+            for i in range(n - 1, -1, -1):
+                row, total = x[i, start:stop], 0.0
+                for j in range(len(s)):
+                    total += (row[j] - s[j]) * slopes[j]
+                scores[i] += total
+        else:
+            _along_columns(x, w, f, shift, out, 0, n, start, stop)
+            for j in range(len(s)):
+                column, level, slope = x[start + j], s[j], slopes[j]
+                for i in range(n):
+                    scores[i] += (column[i] - level) * slope
 
 
 @compiled

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -51,6 +52,17 @@ class Moments:
     spread: Array
     """The trace of X′X, its diagonal, or a triangular R with R′R = X′X."""
     varies: Array
+    echo: Array | None = None
+    """XX′f, if the pass gave it at little cost."""
+
+    def scores(self, mean: Array, directions: Array) -> Array | None:
+        """(x − mean) @ directions without a pass over x, if they lie along X′f."""
+        if self.echo is None or directions.shape[1] != 1 or mean is not self.mean:
+            return None
+        cross, k = self.cross[0], np.abs(directions).argmax()
+        scale = directions[k, 0] / (cross[k] or 1.0)
+        gap = np.abs(scale * cross - directions[:, 0]).max()
+        return scale * self.echo[:, None] if gap <= 1e-15 * abs(directions[k, 0]) else None
 
     @property
     def variances(self) -> Array:
@@ -80,6 +92,7 @@ class Moments:
             cross=self.cross[:, columns],
             spread=triangular_root(spread) if spread.ndim == 2 else spread,
             varies=self.varies[columns],
+            echo=None,
         )
 
     def agrees(self, other: "Moments") -> bool:
@@ -152,24 +165,31 @@ def part_moments(x: Matrix, f: Array, weights: Array | None, detail: Detail) -> 
         gram_f = (left[1:] * weights) @ left[1:].T
         left[1:] *= weights
 
-    varies = varying(x)
+    varies, echo = varying(x), None
     with np.errstate(invalid="ignore", over="ignore"):
         if detail == Detail.ROOT:
             mean, cross, spread = _with_root(x, left, weights, varies)
         else:
-            mean, cross, spread = _with_squares(x, left, weights, varies, detail)
-    return Moments(n, mean, f[0] + move_f, cross, gram_f, spread, varies)
+            mean, cross, spread, echo = _with_squares(x, left, weights, varies, detail)
+    return Moments(n, mean, f[0] + move_f, cross, gram_f, spread, varies, echo)
 
 
 def _with_squares(
     x: Matrix, left: Array, weights: Array | None, varies: Array, detail: Detail
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array | None]:
     """Sum about zero, which needs no copy; if that cancels, sum again about the mean."""
     n = left[0].sum()
-    is_direct = blas_ready(x) and weights is None and not _is_fused(x, left)
-    shift = None if is_direct else _first_row(x)
+    fuses = is_fused(x, len(left) - 1)
+    shift: Any = None if blas_ready(x) and weights is None and not fuses else _first_row(x)
     for _ in range(2):
-        sums, squares, shift = _sums(x, left, weights, shift, detail)
+        if fuses:
+            from .fused import fused_sums
+
+            # Only an isotropic Δ, which needs no more than the trace, has its scores along X′f.
+            found, echo = fused_sums(x, left[0], left[-1], shift, len(left) > 1 and not detail)
+            sums, squares = found[: len(left)], found[2]
+        else:
+            (sums, squares, shift), echo = _sums(x, left, weights, shift, detail), None
         _require_finite(squares)
         move = sums[0] / n
         mean = move if shift is None else shift + move
@@ -181,7 +201,8 @@ def _with_squares(
         if (squares <= _CANCELLATION * centred).all():
             break
         shift = mean
-    return mean, sums[1:], centred if detail else centred.sum()
+    echo = None if echo is None else echo - weighted_mean(echo, weights)
+    return mean, sums[1:], centred if detail else centred.sum(), echo
 
 
 def _sums(
@@ -196,11 +217,6 @@ def _sums(
         x, shift = shift_sparse(x, shift)
         squared = sparse.csr_array((x.data**2, x.indices, x.indptr), shape=x.shape)
         return left @ x, left[0] @ squared, shift
-    if _is_fused(x, left):
-        from .fused import fused_sums
-
-        found = fused_sums(x, left[0], left[-1], shift)
-        return found[: len(left)], found[2], shift
     sums, squares = np.zeros((len(left), x.shape[1])), np.zeros(x.shape[1])
     for rows, columns, tile in shifted_tiles(x, shift):
         sums[:, columns] += left[:, rows] @ tile
@@ -211,8 +227,9 @@ def _sums(
     return sums, squares, shift
 
 
-def _is_fused(x: Matrix, left: Array) -> bool:
-    return blas_ready(x) and x.size >= _FUSED and x.flags.forc and len(left) <= 2
+def is_fused(x: Matrix, r: int) -> bool:
+    """Whether the compiled pass reads x, for a basis of r columns."""
+    return blas_ready(x) and x.size >= _FUSED and x.flags.forc and r <= 1
 
 
 def _sums_and_total(x: Array, left: Array) -> tuple[Array, Array]:

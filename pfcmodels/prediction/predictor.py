@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.dataset import FeatureMap, features
 from ..numerics.record import Array, Matrix, Record
+from ..numerics.threads import one_blas_thread
 from .reductions import Reduction
 from .rules import LinearRule, Rule
 
@@ -46,7 +47,8 @@ class Predictor(Record):
 
     def coefficients(self) -> Array:
         """The intercept and slopes of a linear rule, with a column for each target."""
-        return self.uncentred(self.centred_coefficients())
+        with one_blas_thread():  # Waking its threads would cost more than these products.
+            return self.uncentred(self.centred_coefficients())
 
     def centred_coefficients(self) -> Array:
         rule, d = cast(LinearRule, self.rule), self.reduction.ndir

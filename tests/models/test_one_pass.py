@@ -7,6 +7,7 @@ import pytest
 
 import pfcmodels as pm
 from pfcmodels.numerics import fused, moments
+from pfcmodels.prediction import reductions
 from tests.helpers import arrays, close
 
 
@@ -51,6 +52,30 @@ def test_the_compiled_pass_serves_several_threads_and_finds_nan(calls):
     x[5, 7] = np.nan
     with pytest.raises(ValueError, match="x8"):
         slopes((y, x))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(5, 9), (700, 3001)], ids=str)
+def test_a_wide_isotropic_fit_needs_no_second_pass(calls, shape, order, monkeypatch):
+    rng, (n, p) = np.random.default_rng(0), shape
+    y, weights = rng.normal(size=n), rng.uniform(0.5, 2, n)
+    z = np.round((rng.normal(size=shape) + y[:, None] / 9) * 2**16) / 2**16
+    z[:, 1] = 0.25
+    x = np.asarray(z + 2.0 ** rng.integers(0, 30, p), order=order)
+    monkeypatch.setattr(reductions, "project", None)
+    res = pm.PFCModel(y, x, structure="isotropic", weights=weights).fit()
+    direction = (y - np.average(y, 0, weights)) * weights @ z
+    slope = np.polyfit(z @ direction, y, 1, w=np.sqrt(weights))[0]
+    close(res.params[1:], slope * direction)
+
+
+def test_fits_with_other_directions_make_their_own_scores(calls, monkeypatch):
+    y, x = arrays(40, 90)
+    model = pm.PFCModel(y, x, structure="isotropic")
+    found = model.fit_regularized(threshold=2.0).params
+    monkeypatch.undo()
+    close(found, pm.PFCModel(y, x, structure="isotropic").fit_regularized(threshold=2.0).params)
+    assert not np.allclose(found, model.fit().params)
 
 
 def test_a_small_fit_does_not_load_numba():

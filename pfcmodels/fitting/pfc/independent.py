@@ -1,5 +1,6 @@
 """Errors that are independent given y: what the isotropic and the diagonal Δ share."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field, replace
 
 import numpy as np
@@ -12,8 +13,9 @@ from ...inference.hypotheses.quick_structure import Evidence, effective_df, evid
 from ...inference.hypotheses.references import Test
 from ...inference.ladder import Ladder, Reference
 from ...numerics.checks import Unavailable
-from ...numerics.moments import Moments
+from ...numerics.moments import Moments, is_fused
 from ...numerics.record import Array
+from ...numerics.threads import one_blas_thread
 from ...prediction.reductions import PFCFit
 from ...selection.folds import Plan
 from ...selection.validation import CrossValidation
@@ -25,6 +27,14 @@ from .unstructured import Unstructured, unstructured_obstacle
 class Independent(ClosedForm):
     def from_moments(self, m: Moments, ndir: int) -> PFCFit:
         raise NotImplementedError
+
+    def check(self, data: Data) -> None:
+        with _cores_for_passes(data):
+            super().check(data)
+
+    def fit(self, data: Data, plan: Plan) -> Fitted:
+        with _cores_for_passes(data):
+            return super().fit(data, plan)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         return self.from_moments(m, ndir)
@@ -78,6 +88,11 @@ class Independent(ClosedForm):
 
     def pvalue(self, found: Evidence) -> float:
         return found.independent
+
+
+def _cores_for_passes(data: Data) -> AbstractContextManager[None]:
+    """After even a dot product, BLAS threads spin and take cores from the compiled pass."""
+    return one_blas_thread() if is_fused(data.x, data.f.shape[1]) else nullcontext()
 
 
 def _doubt(fitted: Fitted) -> Array | None:
