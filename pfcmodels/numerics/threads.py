@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -39,15 +39,15 @@ def map_threads(
     `size` counts the numbers in the data; small problems are not worth a thread. `count` is
     the number of tasks, for the progress bar.
     """
-    from joblib import effective_n_jobs
     from joblib.parallel import get_active_backend
 
-    n_jobs = n_jobs or get_active_backend()[1]
+    backend, configured = get_active_backend()
+    n_jobs = n_jobs or configured
     if size <= 20_000 and (n_jobs or 1) == 1:
         with one_blas_thread():
             return list(map(function, tasks))
     # Each worker holds a copy of its training set.
-    workers = min(effective_n_jobs(n_jobs or -1), max(200_000_000 // size, 1))
+    workers = min(_threads(n_jobs or -1, type(backend).__name__), max(200_000_000 // size, 1))
     remaining, turn, results = enumerate(tasks), Lock(), {}
 
     def work() -> None:
@@ -72,6 +72,14 @@ def map_threads(
         for helper in helpers:
             helper.result()
     return [results[position] for position in range(len(results))]
+
+
+@cache
+def _threads(n_jobs: int, backend: str) -> int:
+    """Kept for each kind of back end, since joblib reads several files to count the cores."""
+    from joblib import effective_n_jobs
+
+    return int(effective_n_jobs(n_jobs))
 
 
 def _progress(label: str, items: Iterable[T] | None = None, total: int | None = None) -> Any:

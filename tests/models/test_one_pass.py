@@ -72,9 +72,9 @@ def test_a_wide_isotropic_fit_needs_no_second_pass(calls, shape, order, monkeypa
 def test_fits_with_other_directions_make_their_own_scores(calls, monkeypatch):
     y, x = arrays(40, 90)
     model = pm.PFCModel(y, x, structure="isotropic")
-    found = model.fit_regularized(threshold=2.0).params
+    found = model.fit_regularized(threshold=0.1).params
     monkeypatch.undo()
-    close(found, pm.PFCModel(y, x, structure="isotropic").fit_regularized(threshold=2.0).params)
+    close(found, pm.PFCModel(y, x, structure="isotropic").fit_regularized(threshold=0.1).params)
     assert not np.allclose(found, model.fit().params)
 
 

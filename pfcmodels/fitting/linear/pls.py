@@ -9,7 +9,9 @@ from ...numerics.checks import Unavailable, require_memory
 from ...numerics.linalg import centred, orthonormalise, reciprocal, unit_columns, weighted_cross
 from ...numerics.moments import Detail, moments
 from ...numerics.record import Array
+from ...numerics.threads import cores_for_folds
 from ...selection.curves import Tuning
+from ...selection.folds import Plan
 from ...selection.validation import CrossValidation, read_ahead
 from ..estimator import Estimator, Fitted
 from .base import PathFit, Regression
@@ -79,7 +81,12 @@ class PLS(Latent, Regression):
         self.check_response(data)
         if not isinstance(self.ncomp, int):
             read_ahead(data, data.targets, rows=False)
-        self.check_ncomp(data)
+        with cores_for_folds(data.size):
+            self.check_ncomp(data)
+
+    def fit(self, data: Data, plan: Plan) -> Fitted:
+        with cores_for_folds(data.size):
+            return super().fit(data, plan)
 
     def solve(self, cv: CrossValidation) -> tuple[PathFit, Tuning | None]:
         data, (n, p), tuning = cv.data, cv.data.x.shape, None
