@@ -18,11 +18,11 @@ from .record import Array, Matrix
 _PATIENCE = 1000
 """Passes over the active columns at one penalty. Where more are needed, the homotopy is faster."""
 
-_SWEEPS = 6
-"""Sweeps settle most penalties of a search in so many passes. Conjugate gradients do the rest."""
-
 _ROUND = 200
 """The most passes between two looks at the inactive columns, and at a pending Ctrl-C."""
+
+_LEAST_UNIQUE = 0.01
+"""Of a variance, beyond the factors. Theirs are of all the rows, and can exceed a fold's."""
 
 _ROUNDING = 1e-13
 """A few hundred units in the last place of a correlation."""
@@ -67,6 +67,8 @@ class Problem(NamedTuple):
     variances: Array
     costs: Array
     """v."""
+    loadings: Array
+    """p × k: the columns' covariances with the few factors that they share most. k may be 0."""
 
 
 @in_place
@@ -95,10 +97,10 @@ def _add(x: Columns, j: int, amount: float, vector: Array) -> None:
 
 
 @in_place
-def _mean(weights: Array, vector: Array) -> float:
+def _inner(a: Array, b: Array) -> float:
     total = 0.0
-    for i in range(len(vector)):
-        total += weights[i] * vector[i]
+    for i in range(len(a)):
+        total += a[i] * b[i]
     return total
 
 
@@ -131,8 +133,8 @@ def _sweep(
     tolerance: Tolerance,
 ) -> bool:
     """Minimise along each coordinate in turn. Returns whether all were already near enough."""
-    _, weights, means, variances, costs = own
-    level, settled = _mean(weights, residual), True
+    _, weights, means, variances, costs, _ = own
+    level, settled = _inner(weights, residual), True
     for j in order:
         variance, bound = variances[j], penalty * costs[j]
         # βⱼ ← soft(aⱼβⱼ + gⱼ, λvⱼ)/aⱼ, with aⱼ the variance.
@@ -191,7 +193,7 @@ def _slide(
             residual[i] -= step * move[i]
         if leaving >= 0:
             error = _error(
-                x, own, active[leaving], beta, residual, _mean(weights, residual), penalty
+                x, own, active[leaving], beta, residual, _inner(weights, residual), penalty
             )
             slope -= step * curvature + error * direction[leaving]
         for i, j in enumerate(active):
@@ -202,36 +204,76 @@ def _slide(
         beta[active[leaving]] = direction[leaving] = 0.0
 
 
-@in_place
+@compiled
+def _precondition(loadings: Array, precision: Array, errors: Array, out: Array) -> None:
+    """out ← (D + LL′)⁻¹·errors, given L′ and the diagonal of D⁻¹.
+
+    By Woodbury's identity that is D⁻¹(errors − Lu), with (I + L′D⁻¹L)u = L′D⁻¹·errors.
+    """
+    k, count = loadings.shape
+    system = np.eye(k, k + 1)
+    for a in range(k):
+        for i in range(count):
+            out[i] = precision[i] * loadings[a, i]
+        for b in range(a, k):
+            system[a, b] += _inner(out, loadings[b])
+        system[a, k] = _inner(out, errors)
+    for a in range(k):
+        for b in range(a + 1, k):
+            for c in range(b, k + 1):
+                system[b, c] -= system[a, b] * system[a, c] / system[a, a]
+    for i in range(count):
+        out[i] = precision[i] * errors[i]
+    for a in range(k - 1, -1, -1):
+        u = (system[a, k] - _inner(system[a, a + 1 : k], system[a + 1 :, k])) / system[a, a]
+        system[a, k] = u
+        for i in range(count):
+            out[i] -= u * precision[i] * loadings[a, i]
+
+
+@compiled
 def _conjugate(
     x: Columns,
     own: Problem,
     beta: Array,
     residual: Array,
-    active: Array,
     penalty: float,
     tolerance: Tolerance,
     most: int,
-    space: tuple[Array, Array, Array],
 ) -> int:
-    """Conjugate gradients on the active coefficients, with their signs held. Returns its passes."""
-    (errors, direction, move), before = space, np.inf
+    """Conjugate gradients on the active coefficients, with their signs held. Returns its passes.
+
+    They take the columns' covariance to be roughly that of the factors, plus a diagonal.
+    """
+    active, move, before = np.flatnonzero(beta), np.empty_like(residual), np.inf
+    k, length = own.loadings.shape[1], len(active)
+    errors, steepest, direction = np.zeros(length), np.zeros(length), np.zeros(length)
+    loadings, precision = np.empty((k, length)), np.empty(length)
+    for i, j in enumerate(active):
+        for a in range(k):
+            loadings[a, i] = own.loadings[j, a]
+        unique = own.variances[j] - _inner(own.loadings[j], own.loadings[j])
+        precision[i] = 1 / max(unique, _LEAST_UNIQUE * own.variances[j])
     for count in range(most):
-        level, size, overlap, settled = _mean(own.weights, residual), 0.0, 0.0, True
+        level, settled = _inner(own.weights, residual), True
         for i, j in enumerate(active):
-            error = _error(x, own, j, beta, residual, level, penalty) if beta[j] else 0.0
-            variance = own.variances[j]
-            size, overlap = size + error**2 / variance, overlap + error * errors[i] / variance
+            if beta[j] == 0:
+                errors[i] = precision[i] = direction[i] = 0.0
+                continue
+            errors[i] = _error(x, own, j, beta, residual, level, penalty)
             # With room to spare, so that the sweep that follows finds nothing to do.
-            settled &= 2 * abs(error) <= _slack(variance, penalty * own.costs[j], tolerance)
-            errors[i] = error
+            slack = _slack(own.variances[j], penalty * own.costs[j], tolerance)
+            settled &= 2 * abs(errors[i]) <= slack
         if settled:
             return count
+        overlap = _inner(errors, steepest)
+        _precondition(loadings, precision, errors, steepest)
+        size = _inner(errors, steepest)
         # Polak and Ribière's share of the last direction falls to 0 after a change of course.
-        share, slope, before = max((size - overlap) / before, 0.0), 0.0, size
-        for i, j in enumerate(active):
-            direction[i] = errors[i] / own.variances[j] + share * direction[i] if beta[j] else 0.0
-            slope += errors[i] * direction[i]
+        share, before = max((size - overlap) / before, 0.0), size
+        for i in range(length):
+            direction[i] = steepest[i] + share * direction[i]
+        slope = _inner(errors, direction)
         _slide(x, own, beta, residual, active, penalty, direction, move, slope)
     return most
 
@@ -252,16 +294,7 @@ def _round(
     _shuffle(order, passes)
     if _sweep(x, own, beta, residual, order, penalty, tolerance):
         return 0
-    active = order[beta[order] != 0]
-    if passes >= _SWEEPS:
-        space = np.zeros(len(active)), np.zeros(len(active)), np.empty_like(residual)
-        most, active = min(2 * passes, _ROUND), np.flatnonzero(beta)
-        return 1 + _conjugate(x, own, beta, residual, active, penalty, tolerance, most, space)
-    for count in range(1, 3 + passes):
-        _shuffle(active, passes + count)
-        if _sweep(x, own, beta, residual, active, penalty, tolerance):
-            break
-    return 1 + count
+    return 1 + _conjugate(x, own, beta, residual, penalty, tolerance, min(passes + 4, _ROUND))
 
 
 @in_place
@@ -289,7 +322,7 @@ def _review(
     tolerance: Tolerance,
 ) -> bool:
     """Watch the columns whose pull passes `floor`. Returns whether one should have been active."""
-    _, _, _, variances, costs = own
+    variances, costs = own.variances, own.costs
     missed = False
     for j in range(len(beta)):
         pull, bound = abs(products[j]), penalty * costs[j]

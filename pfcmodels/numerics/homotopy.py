@@ -241,34 +241,40 @@ def _follow(
     return k
 
 
-def lasso_path(z: Array, y: Array, penalties: Array, path: Array) -> bool:
-    """Fill `path` (penalties × p, zeros) for descending penalties. z has a row per predictor.
+class Homotopy:
+    """The path down a grid of penalties, as far as it is asked for. z has a row per predictor."""
 
-    It returns whether it finished.
-    """
-    p, size = len(z), min(z.shape)
-    # The check of all predictors is bound by memory, so it reads single precision first.
-    correlation, lengths, rough = np.empty(p), np.empty(p), np.empty(z.shape, np.float32)
-    _survey(z, y, correlation, lengths, rough)
-    factor = np.zeros((size, size)), np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
-    state, top, k = (*factor, correlation, lengths, rough), np.abs(correlation).max(), 0
-    if size * z.size < _BRIEF:
-        return _follow(z, y, state, k, top, penalties, 0, len(penalties), path) >= 0
+    def __init__(self, z: Array, y: Array, penalties: Array) -> None:
+        p, size = len(z), min(z.shape)
+        self._problem, self._penalties = (z, np.ascontiguousarray(y)), penalties
+        # The check of all predictors is bound by memory, so it reads single precision first.
+        correlation, lengths, rough = np.empty(p), np.empty(p), np.empty(z.shape, np.float32)
+        _survey(*self._problem, correlation, lengths, rough)
+        factor = np.zeros((size, size)), np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
+        self._state, self._top = (*factor, correlation, lengths, rough), np.abs(correlation).max()
+        self._path, self._is_brief = np.zeros((len(penalties), p)), size * z.size < _BRIEF
+        self._done = self._active = 0
 
-    def step(g: int) -> None:
-        nonlocal k
-        k = k if k < 0 else _follow(z, y, state, k, top, penalties, g, g + 1, path)
+    def follow(self, stop: int) -> None:
+        """On to so many penalties."""
+        if self._active >= 0 and stop > self._done:
+            own = (self._active, self._top, self._penalties, self._done, stop, self._path)
+            self._active, self._done = _follow(*self._problem, self._state, *own), stop
 
-    run_tasks(step, range(len(penalties)), 1, "penalties")
-    return k >= 0
+    def attempt(self, stop: int) -> Array | None:
+        """stop × p coefficients; None if the path cannot be followed so far."""
+        if not self._is_brief:
+            run_tasks(self.follow, range(self._done + 1, stop + 1), 1, "penalties")
+        self.follow(stop)
+        return None if self._active < 0 else self._path[:stop]
 
-
-def exact_path(z: Array, y: Array, penalties: Array) -> Array:
-    """Penalties × p coefficients of the user's LASSO."""
-    path = np.zeros((len(penalties), len(z)))
-    if not lasso_path(z, np.ascontiguousarray(y), penalties, path):
-        raise Unavailable(
-            f"The LASSO path cannot be followed down to a penalty of {penalties[-1]:.3g} on "
-            "predictors this collinear. Pass larger penalties."
-        )
-    return path
+    def path(self, stop: int | None = None) -> Array:
+        """The same for the user's LASSO, by default for the whole grid."""
+        stop = stop or len(self._penalties)
+        if (path := self.attempt(stop)) is None:
+            raise Unavailable(
+                f"The LASSO path cannot be followed down to a penalty of "
+                f"{self._penalties[stop - 1]:.3g} on predictors this collinear. Pass larger "
+                "penalties."
+            )
+        return path

@@ -1,9 +1,9 @@
 """Independent tasks, in parallel if asked, with a progress bar once they run long."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property
 from threading import Lock
 from typing import Any, TypeVar
@@ -39,15 +39,12 @@ def map_threads(
     `size` counts the numbers in the data; small problems are not worth a thread. `count` is
     the number of tasks, for the progress bar.
     """
-    from joblib.parallel import get_active_backend
-
-    backend, configured = get_active_backend()
-    n_jobs = n_jobs or configured
-    if size <= 20_000 and (n_jobs or 1) == 1:
+    asked, most = _threads(n_jobs)
+    if size <= 20_000 and (asked or 1) == 1:
         with one_blas_thread():
             return list(map(function, tasks))
     # Each worker holds a copy of its training set.
-    workers = min(_threads(n_jobs or -1, type(backend).__name__), max(200_000_000 // size, 1))
+    workers = min(most, max(200_000_000 // size, 1))
     remaining, turn, results = enumerate(tasks), Lock(), {}
 
     def work() -> None:
@@ -74,8 +71,29 @@ def map_threads(
     return [results[position] for position in range(len(results))]
 
 
+@contextmanager
+def in_background(n_jobs: int | None) -> Iterator[Callable[..., Any]]:
+    """Gives a function that queues a call for one more thread, if `n_jobs` allows one.
+
+    The calls are only a head start: those that have not begun by the end are dropped.
+    """
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.submit if _threads(n_jobs)[1] > 1 else lambda *_: None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _threads(n_jobs: int | None) -> tuple[int | None, int]:
+    """What was asked for, here or of joblib; and how many threads that allows."""
+    from joblib.parallel import get_active_backend
+
+    backend, configured = get_active_backend()
+    return n_jobs or configured, _effective(n_jobs or configured or -1, type(backend).__name__)
+
+
 @cache
-def _threads(n_jobs: int, backend: str) -> int:
+def _effective(n_jobs: int, backend: str) -> int:
     """Kept for each kind of back end, since joblib reads several files to count the cores."""
     from joblib import effective_n_jobs
 

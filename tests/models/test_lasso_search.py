@@ -166,8 +166,8 @@ def test_collinear_predictors_fall_back_on_exact_paths(monkeypatch):
     y, x = smooth(140, 130)
     res = pm.LassoModel(y, x).fit(cv=3)
     assert_near_the_exact_curve(res, pm.LassoModel(y, x, whole_grid(res)).fit(cv=3))
-    calls, follow = [], lasso_sparse.exact_path
-    monkeypatch.setattr(lasso_sparse, "exact_path", lambda *a: calls.append(1) or follow(*a))
+    calls, follow = [], lasso_sparse.Homotopy
+    monkeypatch.setattr(lasso_sparse, "Homotopy", lambda *a: calls.append(1) or follow(*a))
     monkeypatch.setattr("pfcmodels.numerics.descent._PATIENCE", 2)
     stored = pm.LassoModel(y, sparse.csr_array(x)).fit(cv=3)
     assert calls

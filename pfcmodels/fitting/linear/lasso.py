@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +10,16 @@ from scipy import sparse
 from ...data.dataset import Data
 from ...numerics.blocks import Partitioned
 from ...numerics.record import Array, Matrix
-from ...numerics.threads import cores_for_folds, one_blas_thread
+from ...numerics.threads import cores_for_folds, in_background, one_blas_thread
 from ...selection.compact import Training
 from ...selection.curves import Tuning
 from ...selection.training_sets import whole_training
 from ...selection.validation import CrossValidation
 from .base import PathFit
 from .penalised import GRID_SIZE, MOST_EXTENSIONS, Penalised, further_steps
+
+if TYPE_CHECKING:
+    from ...numerics.homotopy import Homotopy
 
 _FEW = 120
 """With at most so many rows, or predictors, exact paths in every fold are as quick as a search."""
@@ -44,12 +47,7 @@ class Lasso(Penalised):
             raise data.response.refusal("The LASSO", "one response", remedy)
 
     def path(self, training: Training, scale: Array, penalties: Array) -> Array:
-        from ...numerics.homotopy import exact_path
-
-        z = np.multiply(training.x.T, scale[:, None], order="C")
-        path = exact_path(z, training.f[:, 0], penalties)
-        path *= scale
-        return path.T
+        return (_homotopy(training, scale, penalties).path() * scale).T
 
     def grid(self, whole: Training, scale: Array) -> Array:
         return _grid(np.abs(whole.f[:, 0] @ whole.x * scale).max(), whole.n < len(scale))
@@ -85,10 +83,15 @@ class Lasso(Penalised):
         folds = compact_folds(cv, units) if is_compact else row_folds(cv, units, data.x)
         whole = whole_training(data, data.targets)
         scale = whole.scale(self.standardize)
-        if not (tuning := search(cv, folds, _deepened(self.grid(whole, scale)))):
+        grids = _deepened(self.grid(whole, scale))
+        exact = _homotopy(whole, scale, grids[-1])
+        # The exact path can use only one core, so it follows the search as that goes down.
+        with in_background(cv.plan.n_jobs) as begin:
+            tuning = search(cv, folds, grids, lambda count: begin(exact.follow, count))
+        if not tuning:
             return None
         del folds
-        path = self.path(whole, scale, tuning.grid)
+        path = (exact.path(len(tuning.grid)) * scale).T
         return PathFit.of(data, path, tuning.grid, tuning.index), tuning
 
     def _solve_sparse(self, cv: CrossValidation, x: Matrix) -> tuple[PathFit, Tuning | None]:
@@ -120,6 +123,13 @@ class _OnePart(Partitioned):
 
     def map(self, function: Callable[..., Any], *per_row: Array | None) -> list[Any]:
         return [function(self.x, *per_row)]
+
+
+def _homotopy(training: Training, scale: Array, penalties: Array) -> "Homotopy":
+    from ...numerics.homotopy import Homotopy
+
+    z = np.multiply(training.x.T, scale[:, None], order="C")
+    return Homotopy(z, training.f[:, 0], penalties)
 
 
 def _grid(top: float, is_wide: bool) -> Array:

@@ -14,6 +14,8 @@ from ...numerics.linalg import reciprocal, weighted_mean
 from ...numerics.moments import Detail
 from ...numerics.record import Array, Matrix
 
+_FACTORS = 8
+"""Each that the predictors share slows descent, unless its steps allow for it."""
 _CONSTANT = 1e-11
 """A variance below this share of the mean square is what rounding leaves of a constant."""
 
@@ -41,11 +43,13 @@ class Units:
         squares = np.square(self.data.targets - self.level)
         return np.sqrt(weighted_mean(squares, self.data.weights)[0]) or 1.0
 
-    def problem(self, y: Array, weights: Array, means: Array, variances: Array) -> Problem:
+    def problem(
+        self, y: Array, weights: Array, means: Array, variances: Array, loadings: Array
+    ) -> Problem:
         """With b = β·of_x·of_y, the penalty λ|b| over of_y² is λ|β|·of_x/of_y."""
         costs = np.sqrt(variances) if self.standardize else self.of_x
         y = (y / self.of_y).astype(weights.dtype)
-        return Problem(y, weights, means, variances, costs / self.of_y)
+        return Problem(y, weights, means, variances, costs / self.of_y, loadings)
 
     def slopes(self, betas: Array) -> Array:
         """p × k, in the data's units, from k × p."""
@@ -76,8 +80,19 @@ def on_rows(units: Units, x: Matrix, trains: Array) -> list[Descent]:
     variances = squares - means**2
     variances[variances <= _CONSTANT * squares] = 0.0
     y, columns = data.targets[:, 0] - units.level, Columns.of(z)
+    is_sparse = sparse.issparse(x)
+    loadings = np.empty((p, 0)) if is_sparse else shared_factors(z, data.frequencies / data.n)
     # Centred in each fold, y leaves r̄ only what the columns' means give it.
     return [
-        Descent(z, columns, units.problem(y - w @ y, w.astype(z.dtype), *own))
-        for w, *own in zip(weights, means, variances, strict=True)
+        Descent(z, columns, units.problem(y - w @ y, w.astype(z.dtype), mean, variance, loadings))
+        for w, mean, variance in zip(weights, means, variances, strict=True)
     ]
+
+
+def shared_factors(z: Array, weights: Array) -> Array:
+    """p × k loadings on roughly the leading components of centred z, by subspace iteration."""
+    roots = np.sqrt(weights).astype(z.dtype)[:, None]
+    loadings = np.random.default_rng(0).standard_normal((len(z), _FACTORS), z.dtype)
+    for _ in range(2):
+        loadings = z @ (roots * np.linalg.qr(roots * (z.T @ loadings))[0])
+    return loadings.astype(float)

@@ -2,32 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...numerics.blocks import TILE
 from ...numerics.descent import Columns, Descent, Stalled, Tolerance, advance
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import map_threads, one_blas_thread, run_tasks
 from ...selection.compact import Training
 from ...selection.curves import Tuning
 from ...selection.validation import CrossValidation
-from .lasso_rows import Units, on_rows
+from .lasso_rows import Units, on_rows, shared_factors
 
 _GLMNET = 1e-7**0.5
 """glmnet stops when no step changes the fit by more than this share of the spread of y."""
 
-_TOLERANCE = Tolerance(_GLMNET, 0.02)
-"""Each predictor's penalty is also right to 2%, which glmnet's is not at small penalties."""
-
-_WHEN_FULL = Tolerance(_GLMNET, 0.1)
-"""Once most predictors are in, 2% takes twice as long and, in simulations, chooses no better."""
+_TOLERANCE = Tolerance(_GLMNET, 0.1)
+"""Each predictor's penalty is also right to 10%, which glmnet's is not at small penalties."""
 
 _STRIDE = 4
-"""Penalties between two looks at the curve."""
+"""Only every fourth penalty is solved for. The path is nearly a line between them."""
 
-_WORTH_THREADS = 500_000
-"""Numbers in one fold's pass, below which starting threads at each penalty costs more."""
+_WORTH_THREADS = 3e-3
+"""Seconds for a stride's folds, below which starting threads costs more."""
 
 
 class DescentFold(NamedTuple):
@@ -59,7 +58,9 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[DescentFold]:
     def fold(own: Training) -> DescentFold:
         z = np.multiply(own.x.T, of_x[:, None], out=np.empty(own.x.T.shape, np.float32))
         weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
-        problem = units.problem(own.f[:, 0], weights, np.zeros(len(z)), variances)
+        problem = units.problem(
+            own.f[:, 0], weights, np.zeros(len(z)), variances, shared_factors(z, weights)
+        )
         # All folds are held at once, so each lets go of its training rows.
         held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=None)
         return DescentFold(
@@ -71,12 +72,18 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[DescentFold]:
     return cv.map_compact(fold, cv.data.targets, whole=False, rows=False)
 
 
-def search(cv: CrossValidation, folds: list[DescentFold], grids: Sequence[Array]) -> Tuning | None:
+def search(
+    cv: CrossValidation,
+    folds: list[DescentFold],
+    grids: Sequence[Array],
+    reached: Callable[[int], Any] = int,
+) -> Tuning | None:
     """The curve on as much of a grid as matters. None if descent stalls while it could fall.
 
     Each of `grids` extends the one before, and is taken up if the error is least at that one's end.
+    `reached` is told each number of penalties that the curve comes to.
     """
-    state = _Search(cv, folds, grids[0], len(grids[0]))
+    state = _Search(cv, folds, reached, grids[0], len(grids[0]))
     with one_blas_thread():
         for state.grid in grids:
             starts = range(len(state.losses), len(state.grid), _STRIDE)
@@ -90,6 +97,7 @@ def search(cv: CrossValidation, folds: list[DescentFold], grids: Sequence[Array]
 class _Search:
     cv: CrossValidation
     folds: list[DescentFold]
+    reached: Callable[[int], Any]
     grid: Array
     usual: int
     """The length of the grid before it grows."""
@@ -99,17 +107,19 @@ class _Search:
     is_over: bool = False
     promised: int = 0
     """How far down the grid the scout has seen a reason to go."""
+    seconds: float = 0.0
+    """That the last stride took."""
 
     def step(self, start: int) -> None:
         if self.is_over:
             return
         try:
-            self.losses.extend(self._descend(self.grid[start:]))
+            self.losses.extend(self._descend(start))
         except Stalled:
             self.is_over = True
             self.curve = self.curve if self.curve and self._is_spent(self.curve) else None
             return
-        done = len(self.losses)
+        self.reached(done := len(self.losses))
         self.curve = curve = self.cv.curve("penalty", self.grid[:done], np.transpose(self.losses))
         is_spent, is_past = self._is_spent(curve), curve.error.argmin() < done - 2 * _STRIDE
         if is_spent and done >= self.usual:
@@ -129,24 +139,25 @@ class _Search:
         before = curve.error[: -2 * _STRIDE].min(initial=np.inf)
         return self._is_full() and curve.error[-1] > before - curve.se[-1] / 20
 
-    def _descend(self, penalties: Array) -> Array:
+    def _descend(self, start: int) -> Array:
         """Penalties × folds losses, for one stride."""
-        descents, notes = [fold.descent for fold in self.folds], []
-        tolerance = _WHEN_FULL if self._is_full() else _TOLERANCE
-        for g in range(min(_STRIDE, len(penalties))):
-            advance(descents, penalties[g:], tolerance, self._each)
-            notes.append([fold.note(fold.descent) for fold in self.folds])
-        stacks = map(np.array, zip(*notes, strict=True))
+        descents, began = [fold.descent for fold in self.folds], perf_counter()
+        penalties, before = self.grid[start : start + _STRIDE], self.grid[max(start - 1, 0)]
+        earlier = [fold.note(fold.descent) for fold in self.folds]
+        advance(descents, self.grid[start + len(penalties) - 1 :: _STRIDE], _TOLERANCE, self._each)
+        self.seconds = perf_counter() - began
+        shares = ((before - penalties) / (before - penalties[-1]))[:, None]
         return np.transpose(
-            [fold.losses(own) for fold, own in zip(self.folds, stacks, strict=True)]
+            [
+                fold.losses((1 - shares) * old + shares * fold.note(fold.descent))
+                for fold, old in zip(self.folds, earlier, strict=True)
+            ]
         )
 
     def _each(self, function: Callable[[Descent], None], descents: Sequence[Descent]) -> Any:
-        first = descents[0]
-        work = first.columns.values.size * np.count_nonzero(first.watched) // len(first.watched)
-        if len(descents) == 1 or work < _WORTH_THREADS:
+        if len(descents) == 1 or self.seconds < _WORTH_THREADS:
             return map(function, descents)
-        return map_threads(function, descents, self.cv.plan.n_jobs, _WORTH_THREADS)
+        return map_threads(function, descents, self.cv.plan.n_jobs, TILE)
 
     def _scout(self, curve: Tuning) -> int:
         """Where the error may fall below its minimum so far, by one fold's account; or 0.

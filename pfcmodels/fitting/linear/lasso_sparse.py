@@ -6,7 +6,7 @@ from scipy import sparse
 from ...numerics.blocks import TILE, spans
 from ...numerics.checks import require_memory
 from ...numerics.descent import Descent, Problem, Stalled, Tolerance, advance, pulls
-from ...numerics.homotopy import exact_path
+from ...numerics.homotopy import Homotopy
 from ...numerics.linalg import reciprocal, triangular_root
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import map_threads, run_tasks
@@ -51,7 +51,7 @@ def _by_homotopy(descent: Descent, penalties: Array, chosen: Array) -> Array:
     own, z = descent.problem, descent.z
     while True:
         compact, costs = _compact(z[chosen], own, chosen), own.costs[chosen]
-        path = exact_path(compact[:-1] / costs[:, None], compact[-1], penalties)
+        path = Homotopy(compact[:-1] / costs[:, None], compact[-1], penalties).path()
         betas = np.zeros((len(penalties), len(chosen)))
         betas[:, chosen] = path / costs
         missed = np.zeros(len(chosen), bool)

@@ -100,7 +100,7 @@ class _Lasso:
         would admit more noise, and so on. So the margin grows with multiple²; the divisor of 10
         came from simulations with 300 to 3,000 predictors.
         """
-        from ...numerics.homotopy import lasso_path
+        from ...numerics.homotopy import Homotopy
 
         model, units = self.model, self.model.units
         q = model.span(firm)
@@ -115,8 +115,7 @@ class _Lasso:
             candidates[denied] = 0.0
         # Stops on the way let the solver ignore predictors that are far from entering.
         stops = self.multiple * error * np.array([8, 4, 2, 1.4, 1])
-        path = np.zeros((len(stops), len(candidates)))
-        if not lasso_path(candidates, self.along, stops, path):
+        if (path := Homotopy(candidates, self.along, stops).attempt(len(stops))) is None:
             raise Unavailable(
                 "The LASSO path cannot be followed on predictors this collinear. "
                 "Drop or average those that nearly repeat each other."
