@@ -68,7 +68,7 @@ class Problem(NamedTuple):
     costs: Array
     """v."""
     loadings: Array
-    """p × k: the columns' covariances with the few factors that they share most. k may be 0."""
+    """p × k: the columns' covariances with the few factors that they share most."""
 
 
 @in_place

@@ -32,6 +32,33 @@ def _add(target: Array, factor: float, source: Array, length: int) -> None:
 
 
 @in_place
+def _dots(z: Array, rows: Array, k: int, vector: Array, out: Array) -> None:
+    """out ← z[rows[:k]]·vector. Four rows at once keep the memory bus busy."""
+    for i in range(0, k - 3, 4):
+        a, b, c, d = z[rows[i]], z[rows[i + 1]], z[rows[i + 2]], z[rows[i + 3]]
+        s = t = u = v = 0.0
+        for j in range(len(vector)):
+            s, t = s + a[j] * vector[j], t + b[j] * vector[j]
+            u, v = u + c[j] * vector[j], v + d[j] * vector[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = s, t, u, v
+    for i in range(k - k % 4, k):
+        out[i] = _dot(z[rows[i]], vector, len(vector))
+
+
+@in_place
+def _combine(z: Array, rows: Array, k: int, factors: Array, out: Array) -> None:
+    """out ← factors·z[rows[:k]], last row first: those are still in cache after `_dots`."""
+    out[:] = 0.0
+    for i in range(k - 4, -1, -4):
+        a, b, c, d = z[rows[i]], z[rows[i + 1]], z[rows[i + 2]], z[rows[i + 3]]
+        s, t, u, v = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(out)):
+            out[j] += s * a[j] + t * b[j] + u * c[j] + v * d[j]
+    for i in range(k % 4):
+        _add(out, factors[i], z[rows[i]], len(out))
+
+
+@in_place
 def _forward(lower: Array, vector: Array, start: int, k: int) -> None:
     """vector ← L⁻¹·vector, for the leading k × k of L. Entries before `start` are done."""
     for i in range(start, k):
@@ -52,8 +79,7 @@ def _join(lower: Array, z: Array, active: Array, k: int, j: int) -> bool:
     m = z.shape[1]
     if k == len(lower):
         return False
-    for i in range(k):
-        lower[k, i] = _dot(z[active[i]], z[j], m)
+    _dots(z, active, k, z[j], lower[k])
     _forward(lower, lower[k], 0, k)
     square = _dot(z[j], z[j], m)
     pivot = square - _dot(lower[k], lower[k], k)
@@ -101,10 +127,9 @@ def _walk(
     for _ in range(50 * (len(watched) + 20)):
         direction[:k] = half[:k]
         _backward(lower, direction, k)
-        move[:] = 0.0
+        _combine(z, active, k, direction, move)
         step, leaving, joining, side = penalty - target, -1, -1, 0.0
         for i in range(k):
-            _add(move, direction[i], z[active[i]], m)
             if signs[i] * direction[i] < 0 and -beta[i] / direction[i] < step:
                 step, leaving = max(-beta[i] / direction[i], 0.0), i
         for w, j in enumerate(watched):
@@ -143,10 +168,9 @@ def _walk(
 
 @compiled
 def _residual(z: Array, y: Array, active: Array, beta: Array, k: int) -> Array:
-    residual = y.copy()
-    for i in range(k):
-        _add(residual, -beta[i], z[active[i]], len(y))
-    return residual
+    fitted = np.empty(len(y))
+    _combine(z, active, k, beta, fitted)
+    return y - fitted
 
 
 @compiled
@@ -162,8 +186,8 @@ def _polish(
 ) -> Array:
     """One Newton step, so that rounding error does not build up. Returns the residual."""
     residual, error = _residual(z, y, active, beta, k), np.empty(k)
-    for i in range(k):
-        error[i] = _dot(z[active[i]], residual, len(y)) - penalty * signs[i]
+    _dots(z, active, k, residual, error)
+    _add(error, -penalty, signs, k)
     if k == 0 or np.abs(error).max() < 1e-13 * penalty:
         return residual
     _forward(lower, error, 0, k)

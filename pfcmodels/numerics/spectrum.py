@@ -117,6 +117,10 @@ class Spectrum(Solver):
             return np.square(q) @ (values / (values + penalty))
         return 1 / (values + penalty) @ np.square(q.T @ rows)
 
+    def suits(self, grade: Grade) -> bool:
+        """Whether it is of that grade, or would have no floor if it were."""
+        return self.grade is grade or self._t.exceeds(grade.value * self._t.bound)
+
     def near_floor(self, times: float) -> int:
         """How many eigenvalues are below so many times the floor."""
         return self._t.count_below(times * self.floor) if self.floor else 0

@@ -10,7 +10,8 @@ from sklearn.linear_model import Lasso
 from sklearn.model_selection import TimeSeriesSplit
 
 import pfcmodels as pm
-from pfcmodels.fitting.linear import lasso_sparse
+from pfcmodels.fitting.linear import lasso_rows, lasso_sparse
+from pfcmodels.numerics import descent
 from tests.helpers import close
 
 
@@ -56,8 +57,13 @@ def assert_optimal(res, y, x, weights=None, standardize=True):
 def assert_near_the_exact_curve(res, exact):
     """`exact` was fitted on a given grid that starts with the default one."""
     ours, theirs = res.cv_curve, exact.cv_curve
-    assert (np.abs(ours["error"] - theirs["error"].iloc[: len(ours)]) < ours["se"] / 4).all()
-    best = theirs.loc[exact.penalty]
+    gaps, best = (
+        np.abs(ours["error"] - theirs["error"].iloc[: len(ours)]),
+        theirs.loc[exact.penalty],
+    )
+    # Where the curve is steep, the straight lines between solutions cut its corners.
+    assert (gaps < np.maximum(ours["se"] / 4, 0.02 * ours["error"])).all()
+    assert (gaps < ours["se"] / 4)[ours["error"] < best["error"] + 2 * best["se"]].all()
     assert theirs.loc[res.penalty, "error"] < best["error"] + best["se"] / 10
 
 
@@ -77,6 +83,26 @@ def test_the_search_finds_the_exact_curves_minimum_and_an_exact_path(shape, weig
     assert_optimal(res, y, x, weights, standardize)
     exact = pm.LassoModel(y, x, whole_grid(res), standardize, weights=weights).fit(cv=5)
     assert_near_the_exact_curve(res, exact)
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_the_preconditioner_solves_with_a_diagonal_plus_factors(count):
+    rng = np.random.default_rng(0)
+    loadings, unique, errors = rng.normal(size=(count, 9)), rng.uniform(1, 2, 9), rng.normal(size=9)
+    descent._precondition(loadings, 1 / unique, errors, found := np.empty(9))
+    close((np.diag(unique) + loadings.T @ loadings) @ found, errors)
+
+
+def test_allowing_for_shared_factors_saves_passes(monkeypatch):
+    (y, x), passes, one_round = factors(300, 280), [], descent._round
+    monkeypatch.setattr(
+        descent, "_round", lambda *own: passes.append(one_round(*own)) or passes[-1]
+    )
+    pm.LassoModel(y, x).fit(cv=3, n_jobs=1)
+    with_factors = sum(passes)
+    monkeypatch.setattr(lasso_rows, "shared_factors", lambda z, _: np.empty((len(z), 0)))
+    pm.LassoModel(y, x).fit(cv=3, n_jobs=1)
+    assert with_factors < 0.7 * (sum(passes) - with_factors)
 
 
 def test_the_search_stops_after_the_curve_has_turned_up():
@@ -121,7 +147,7 @@ def test_units_change_nothing(of_y, of_x):
 
 
 def test_threads_change_nothing_in_the_search(monkeypatch):
-    monkeypatch.setattr("pfcmodels.fitting.linear.lasso_search._WORTH_THREADS", 1)
+    monkeypatch.setattr("pfcmodels.fitting.linear.lasso_search._WORTH_THREADS", 0)
     model = pm.LassoModel(*factors(150, 300))
     assert model.fit(n_jobs=1).cv_curve.equals(model.fit(n_jobs=2).cv_curve)
 

@@ -10,7 +10,8 @@ from ...data.dataset import Data
 from ...numerics.blocks import shift_sparse, shifted_tiles
 from ...numerics.checks import require_memory
 from ...numerics.descent import Columns, Descent, Problem
-from ...numerics.linalg import reciprocal, weighted_mean
+from ...numerics.least_squares import times
+from ...numerics.linalg import centred, reciprocal, weighted_mean
 from ...numerics.moments import Detail
 from ...numerics.record import Array, Matrix
 
@@ -80,8 +81,7 @@ def on_rows(units: Units, x: Matrix, trains: Array) -> list[Descent]:
     variances = squares - means**2
     variances[variances <= _CONSTANT * squares] = 0.0
     y, columns = data.targets[:, 0] - units.level, Columns.of(z)
-    is_sparse = sparse.issparse(x)
-    loadings = np.empty((p, 0)) if is_sparse else shared_factors(z, data.frequencies / data.n)
+    loadings = shared_factors(z, data.frequencies / data.n)
     # Centred in each fold, y leaves r̄ only what the columns' means give it.
     return [
         Descent(z, columns, units.problem(y - w @ y, w.astype(z.dtype), mean, variance, loadings))
@@ -89,10 +89,15 @@ def on_rows(units: Units, x: Matrix, trains: Array) -> list[Descent]:
     ]
 
 
-def shared_factors(z: Array, weights: Array) -> Array:
-    """p × k loadings on roughly the leading components of centred z, by subspace iteration."""
-    roots = np.sqrt(weights).astype(z.dtype)[:, None]
-    loadings = np.random.default_rng(0).standard_normal((len(z), _FACTORS), z.dtype)
+def shared_factors(z: Matrix, weights: Array | None = None) -> Array:
+    """p × k loadings on roughly the leading components of z, by subspace iteration.
+
+    Without `weights`, which add up to 1, z holds compact rows.
+    """
+    roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+    loadings = np.random.default_rng(0).normal(size=(z.shape[0], _FACTORS))
     for _ in range(2):
-        loadings = z @ (roots * np.linalg.qr(roots * (z.T @ loadings))[0])
-    return loadings.astype(float)
+        scores = times(z.T, loadings)
+        scores = scores if weights is None else centred(scores, weights)
+        loadings = times(z, roots * np.linalg.qr(roots * scores)[0])
+    return np.ascontiguousarray(loadings)

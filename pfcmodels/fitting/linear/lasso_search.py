@@ -1,6 +1,7 @@
 """The search for a large LASSO's penalty: all folds descend together until their error turns up."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -25,8 +26,11 @@ _TOLERANCE = Tolerance(_GLMNET, 0.1)
 _STRIDE = 4
 """Only every fourth penalty is solved for. The path is nearly a line between them."""
 
+_FEW_ACTIVE = 100
+"""With fewer, each predictor that enters bends the path more, so every second penalty is solved."""
+
 _WORTH_THREADS = 3e-3
-"""Seconds for a stride's folds, below which starting threads costs more."""
+"""Seconds for all folds at one penalty, below which starting threads costs more."""
 
 
 class DescentFold(NamedTuple):
@@ -59,7 +63,7 @@ def compact_folds(cv: CrossValidation, units: Units) -> list[DescentFold]:
         z = np.multiply(own.x.T, of_x[:, None], out=np.empty(own.x.T.shape, np.float32))
         weights, variances = np.ones(z.shape[1], np.float32), own.variances * of_x**2
         problem = units.problem(
-            own.f[:, 0], weights, np.zeros(len(z)), variances, shared_factors(z, weights)
+            own.f[:, 0], weights, np.zeros(len(z)), variances, shared_factors(z)
         )
         # All folds are held at once, so each lets go of its training rows.
         held = replace(own, compact=lambda: (z[:0], z[:0]), covariances=None, is_accurate=None)
@@ -85,6 +89,9 @@ def search(
     """
     state = _Search(cv, folds, reached, grids[0], len(grids[0]))
     with one_blas_thread():
+        # Where all the rows leave no predictor, a fold may have some.
+        with suppress(Stalled):
+            advance([fold.descent for fold in folds], grids[0][::2], _TOLERANCE)
         for state.grid in grids:
             starts = range(len(state.losses), len(state.grid), _STRIDE)
             run_tasks(state.step, starts, 1, "penalties")
@@ -108,7 +115,7 @@ class _Search:
     promised: int = 0
     """How far down the grid the scout has seen a reason to go."""
     seconds: float = 0.0
-    """That the last stride took."""
+    """That the last penalty took."""
 
     def step(self, start: int) -> None:
         if self.is_over:
@@ -141,18 +148,20 @@ class _Search:
 
     def _descend(self, start: int) -> Array:
         """Penalties × folds losses, for one stride."""
-        descents, began = [fold.descent for fold in self.folds], perf_counter()
-        penalties, before = self.grid[start : start + _STRIDE], self.grid[max(start - 1, 0)]
-        earlier = [fold.note(fold.descent) for fold in self.folds]
-        advance(descents, self.grid[start + len(penalties) - 1 :: _STRIDE], _TOLERANCE, self._each)
-        self.seconds = perf_counter() - began
-        shares = ((before - penalties) / (before - penalties[-1]))[:, None]
-        return np.transpose(
-            [
-                fold.losses((1 - shares) * old + shares * fold.note(fold.descent))
-                for fold, old in zip(self.folds, earlier, strict=True)
-            ]
-        )
+        descents, stop = [own.descent for own in self.folds], min(start + _STRIDE, len(self.grid))
+        notes = [[own.note(own.descent)[None]] for own in self.folds]
+        step = 2 if np.count_nonzero(descents[0].beta) < _FEW_ACTIVE else _STRIDE
+        for first in range(start, stop, step):
+            last, began = min(first + step, stop) - 1, perf_counter()
+            advance(descents, self.grid[last::step], _TOLERANCE, self._each)
+            self.seconds = perf_counter() - began
+            falls = self.grid[max(first - 1, 0)] - self.grid[first : last + 1, None]
+            for fold, own in zip(self.folds, notes, strict=True):
+                own.append(
+                    own[-1][-1] + falls / falls[-1] * (fold.note(fold.descent) - own[-1][-1])
+                )
+        pairs = zip(self.folds, notes, strict=True)
+        return np.transpose([fold.losses(np.vstack(own[1:])) for fold, own in pairs])
 
     def _each(self, function: Callable[[Descent], None], descents: Sequence[Descent]) -> Any:
         if len(descents) == 1 or self.seconds < _WORTH_THREADS:

@@ -94,7 +94,7 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
     for step in count():
         scaled = Scaled.of(training, precision, densely=True)
         spectrum, penalty = _searched(training, r, scaled, grade, is_first=not step)
-        grade = spectrum.grade
+        grade = Grade.ROUGH if spectrum.suits(Grade.ROUGH) else Grade.SEARCH
         yield scaled, spectrum
         squares = np.square(spectrum.slopes(penalty, guide)[:, 0]).sum(axis=1)
         gain = squares * reciprocal(spectrum.freedom(penalty[0]))
@@ -134,7 +134,7 @@ def _searched(
     spectrum = Spectrum(scaled.problem, penalties[-1], grade)
     penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
     if spectrum.grade is Grade.ROUGH and (
-        penalty[0] <= 10 * spectrum.floor or (is_first and _is_collinear(spectrum, training.n, p))
+        penalty[0] <= 2 * spectrum.floor or (is_first and _is_collinear(spectrum, training.n, p))
     ):
         return _searched(training, r, scaled, Grade.SEARCH, is_first)
     return spectrum, penalty
