@@ -165,7 +165,7 @@ def test_n_jobs_is_honoured(model, df, monkeypatch):
     monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda k: pools.append(k) or real(k))
     model("y ~ x1 + x2", df, ndir="cv").fit(cv=2, n_jobs=2)
     with joblib.parallel_config(n_jobs=1):
-        pm.RidgeModel(*arrays(300, 100)).fit()
+        pm.RidgeModel(*arrays(100, 300)).fit()
     assert pools[0] == 2
     assert set(pools[1:]) == {1}
 

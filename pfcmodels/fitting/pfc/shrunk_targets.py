@@ -20,6 +20,8 @@ from ...selection.compact import Training
 PENALTIES = np.geomspace(1e1, 1e-10, 34)
 """κ/p, from a nearly diagonal Δ to a nearly unstructured one."""
 
+_CLEAR = 10.0
+"""A deviance that is higher by this much at the floor rules out the penalties below it."""
 _NEGLIGIBLE = 1e-5
 """A predictor whose weight falls below this share of the largest is dropped."""
 _MANY, _SPARED = 100, 0.02
@@ -132,9 +134,11 @@ def _searched(
     p, guide = int(np.count_nonzero(training.variances)), _guide(training, r)
     penalties, total = p * PENALTIES, training.gram_f[guide, guide].trace()
     spectrum = Spectrum(scaled.problem, penalties[-1], grade)
-    penalty = penalties[[spectrum.deviances(penalties, guide, total, training.n).argmin()]]
+    deviances = spectrum.deviances(penalties, guide, total, training.n)
+    penalty = penalties[[deviances.argmin()]]
+    is_open = spectrum.floor > 0 and deviances[-1] < deviances.min() + _CLEAR
     if spectrum.grade is Grade.ROUGH and (
-        penalty[0] <= 2 * spectrum.floor or (is_first and _is_collinear(spectrum, training.n, p))
+        is_open or (is_first and _is_collinear(spectrum, training.n, p))
     ):
         return _searched(training, r, scaled, Grade.SEARCH, is_first)
     return spectrum, penalty
