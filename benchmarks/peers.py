@@ -39,11 +39,19 @@ def in_r(package, code, **values):
     return r["eval"](r["parse"](text=f"function() {{ {code}; NULL }}"), scope)
 
 
+def side_by_side(*works):
+    """Each one's median time. They take turns, so that a slow spell of the machine hits all."""
+    rounds = []
+    while len(rounds) < 5 and np.nansum(rounds) < 1:
+        rounds.append([])
+        for work in works:
+            time.sleep(0.15)  # Lets the other side's BLAS threads go idle.
+            rounds[-1].append(seconds(work, 0.15) if work else np.nan)
+    return np.median(rounds, axis=0)
+
+
 def row(case, shape, ours, peer_name, peer):
-    times = []
-    for work in (ours, peer):
-        time.sleep(0.3)  # Lets the other side's BLAS threads go idle.
-        times.append(seconds(work) if work else np.nan)
+    times = side_by_side(ours, peer)
     size = "{:,} × {:,}".format(*shape)
     return [case, size, 1e3 * times[0], peer_name, 1e3 * times[1], times[1] / times[0]]
 
@@ -258,9 +266,8 @@ def one_pass_rows():
         y, x = problem(*shape)
         for layout in "CF":
             x = np.asarray(x, order=layout)
-            product, fit = (
-                seconds(lambda: y @ x),
-                seconds(lambda: pm.PFCModel(y, x, structure="isotropic").fit().params),
+            product, fit = side_by_side(
+                lambda: y @ x, lambda: pm.PFCModel(y, x, structure="isotropic").fit().params
             )
             tracemalloc.start()
             pm.PFCModel(y, x, structure="isotropic").fit().params.sum()

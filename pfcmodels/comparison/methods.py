@@ -9,13 +9,13 @@ from ..data.censored import Censored
 from ..data.responses import Response
 from ..data.several import Several
 from ..fitting.estimator import Estimator, refit_and_predict
-from ..fitting.filling import filling
 from ..fitting.linear.lasso import Lasso
 from ..fitting.linear.lda import LDA
 from ..fitting.linear.ols import OLS
 from ..fitting.linear.pls import PLS
 from ..fitting.linear.plsda import PLSDA
 from ..fitting.linear.ridge import Ridge
+from ..fitting.missing_responses import filling
 from ..fitting.nonlinear.estimator import automatic
 from ..fitting.pfc.automatic import Automatic
 from ..fitting.pfc.bayes import Bayes

@@ -12,7 +12,7 @@ from ..data.censored import Censored
 from ..design import RowOptions, read_formula
 from ..docstrings import documented
 from ..models.pfc import PFCModel
-from ..models.plans import CVRule, read_plan
+from ..models.plans import CVRule
 from ..numerics.checks import Unavailable
 from ..numerics.threads import run_tasks
 from ..results.held_out import require_two_classes
@@ -88,7 +88,7 @@ def compare(
     )
     chosen = read_methods(methods, model)
     rows = model.data.require_in_memory("compare()")
-    plan, places = read_plan(model, cv, rule, seed, 1), np.arange(len(rows.y))
+    plan, places = model.plan(cv, rule, seed, 1), np.arange(len(rows.y))
     if isinstance(plan.cv, int):
         places, rows = rows.untallied()
     outer = CrossValidation(rows, plan, is_outer=True)

@@ -20,7 +20,8 @@ class Several(Tabulated):
     """The targets are the responses over their standard deviations, so that no unit matters.
 
     A gap holds its mean given the row's other responses. That leaves E[X | what was observed] in
-    the span of Γ, with the same β. A fit fills the gaps better, from X: see `fitting.filling`.
+    the span of Γ, with the same β. A fit fills the gaps better, from X: see
+    `fitting.missing_responses`.
     """
 
     labels: tuple[str, ...]

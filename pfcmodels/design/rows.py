@@ -1,13 +1,12 @@
 """The rows that a model is fitted to, and the arguments that hold a value for each row."""
 
 from collections.abc import Callable
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..numerics.blocks import take_rows
 from ..numerics.checks import check_choice
 from ..numerics.record import Array, Matrix, Record
 from .schema import Schema
@@ -118,15 +117,6 @@ class Sample(Record):
         index = self.source_index
         index = pd.RangeIndex(len(index)) if isinstance(index, range) else index
         return index if self.rows is None else index[self.rows]
-
-    def take(self, rows: Array) -> "Sample":
-        """The sample of these positions among the rows in use."""
-        own = {name: getattr(self, name) for name in ("y", "weights", "basis_columns", "counts")}
-        taken = {name: values[rows] for name, values in own.items() if values is not None}
-        if self.groups is not None:
-            taken["groups"] = np.unique(self.groups[rows], return_inverse=True)[1]
-        source = rows if self.rows is None else self.rows[rows]
-        return replace(self, x=take_rows(self.x, rows), rows=source, **taken)
 
     def align(self, values: Any, what: str) -> Array:
         """Values given for each row of the data, or for each row in use, for the rows in use."""

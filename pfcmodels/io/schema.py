@@ -18,8 +18,6 @@ from ..fitting.derived import Derived
 from ..fitting.estimator import Fit, Selection
 from ..fitting.families.glm import Families
 from ..fitting.families.ising import Ising
-from ..fitting.filling import Filling
-from ..fitting.gaps import GappyFit
 from ..fitting.groups import CORE, LAD, GroupFit
 from ..fitting.linear.base import PathFit
 from ..fitting.linear.lasso import Lasso
@@ -27,6 +25,8 @@ from ..fitting.linear.ols import OLS
 from ..fitting.linear.pls import PLS
 from ..fitting.linear.plsda import PLSDA
 from ..fitting.linear.ridge import Ridge
+from ..fitting.missing_predictors import GappyFit
+from ..fitting.missing_responses import Filling
 from ..fitting.nonlinear.coordinates import Columns, Principal
 from ..fitting.nonlinear.estimator import Nonlinear
 from ..fitting.nonlinear.kernel import Kernel, Surface

@@ -25,8 +25,8 @@ from ..design import (
 from ..docstrings import documented
 from ..fitting.derived import DataRemovedError
 from ..fitting.estimator import Estimator
-from ..fitting.filling import filling
-from ..fitting.gaps import allowing_gaps
+from ..fitting.missing_predictors import allowing_gaps
+from ..fitting.missing_responses import filling
 from ..fitting.preprocessed import preprocessed
 from ..io.archive import Saveable
 from ..numerics.checks import ColumnError, NotFiniteError, Unavailable

@@ -14,7 +14,7 @@ from ..numerics.checks import check_choice, needs_memory
 from ..numerics.record import Array
 from ..results.gpfc import GPFCResults
 from .base import as_sample
-from .plans import CVRule, read_plan
+from .plans import CVRule
 from .with_basis import BasisModel
 
 
@@ -67,7 +67,7 @@ class GPFCModel(BasisModel, tag="model.gpfc"):
         -------
         GPFCResults
         """
-        return self._fit(GPFCResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
+        return self._fit(GPFCResults, self.estimator, self.plan(cv, rule, seed, n_jobs))
 
 
 def _family_codes(family: str | Mapping[Any, str] | None, sample: Sample) -> Array:

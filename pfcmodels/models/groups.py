@@ -19,7 +19,7 @@ from ..numerics.record import Array
 from ..numerics.subspaces import STARTS
 from ..results.groups import GroupResults
 from .base import Model, as_sample
-from .plans import CVRule, read_plan
+from .plans import CVRule
 
 
 class _GroupModel(Model):
@@ -65,7 +65,7 @@ class _GroupModel(Model):
             cast(CORE, self.estimator), starts=check_count("starts", starts), seed=seed
         )
         if (groups := self._given) is None:
-            return self._fit(GroupResults, request, read_plan(self, cv, rule, seed, n_jobs))
+            return self._fit(GroupResults, request, self.plan(cv, rule, seed, n_jobs))
         reduction = request.from_groups(groups, request.choose_among(groups))
         fit = Fit(replace(request, ndir=reduction.ndir), reduction, "inverse")
         derived = Derived(

@@ -16,7 +16,7 @@ from ..numerics.checks import check_count, check_flag, check_number
 from ..results.linear import OLSResults, PenalisedResults, PLSResults
 from ..selection.folds import Plan
 from .base import Model, as_sample
-from .plans import CVRule, read_plan
+from .plans import CVRule
 
 
 @documented
@@ -110,7 +110,7 @@ class _PenalisedModel(Model):
         -------
         PenalisedResults
         """
-        return self._fit(PenalisedResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
+        return self._fit(PenalisedResults, self.estimator, self.plan(cv, rule, seed, n_jobs))
 
 
 @documented
@@ -198,7 +198,7 @@ class PLSModel(Model, tag="model.pls"):
         -------
         PLSResults
         """
-        return self._fit(PLSResults, self.estimator, read_plan(self, cv, rule, seed, n_jobs))
+        return self._fit(PLSResults, self.estimator, self.plan(cv, rule, seed, n_jobs))
 
 
 @documented

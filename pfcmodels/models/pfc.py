@@ -26,7 +26,7 @@ from ..numerics.checks import check_choice, check_count, check_flag
 from ..numerics.subspaces import STARTS
 from ..results.pfc import PFCResults
 from .base import as_sample
-from .plans import CVRule, read_plan
+from .plans import CVRule
 from .with_basis import BasisModel
 
 Features = Literal["linear", "additive", "kernel"]
@@ -146,7 +146,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
         -------
         PFCResults
         """
-        request, plan = self.estimator, read_plan(self, cv, rule, seed, n_jobs)
+        request, plan = self.estimator, self.plan(cv, rule, seed, n_jobs)
         for owner, value in ((Shrunk, shrinkage), (Factors, nfactors)):
             if value is not None:
                 if not isinstance(request, owner):
@@ -205,7 +205,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
             if method == "bayes"
             else Thresholded(self.ndir, plain=plain, threshold=threshold)
         )
-        return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
+        return self._fit(PFCResults, request, self.plan(cv, rule, seed, n_jobs))
 
     @documented
     def fit_auto(
@@ -242,7 +242,7 @@ class PFCModel(BasisModel, tag="model.pfc"):
         linear = Automatic(ndir, given, keeps_basis=self._basis is not None)
         request = automatic(linear, self._features, preprocesses=self.preprocess is None)
         cv = default_folds(self.data) if cv is None else cv
-        return self._fit(PFCResults, request, read_plan(self, cv, rule, seed, n_jobs))
+        return self._fit(PFCResults, request, self.plan(cv, rule, seed, n_jobs))
 
 
 @documented

@@ -8,9 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from .record import Array, Matrix
+from .threads import progress
 
 TILE = 2**16
 """Numbers per tile: half a megabyte, which stays in cache between operations."""
+_WORTH_A_BAR = 10**7
+"""No pass over fewer numbers takes seconds."""
 
 
 class Partitioned(ABC):
@@ -52,8 +55,9 @@ def centred_blocks(x: Matrix, centre: Array, height: int = 0) -> Iterator[tuple[
 
     On a Dask worker, fresh memory for each block would cost more than the subtraction.
     """
-    block = None
-    for rows in spans(x.shape[0], height or 16 * TILE // x.shape[1]):
+    (n, p), block = x.shape, None
+    pieces = list(spans(n, height or 16 * TILE // p))
+    for rows in progress("rows", pieces) if n * p > _WORTH_A_BAR else pieces:
         reused = None if block is None else block[: rows.stop - rows.start]
         block = np.subtract(dense(x[rows]), centre, out=reused)
         yield rows, block

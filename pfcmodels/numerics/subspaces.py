@@ -15,6 +15,7 @@ from .record import Array
 from .threads import one_blas_thread
 
 STARTS = 32
+"""The likelihood has local maxima. So many starts reach the best known on every test set."""
 _TOLERANCE = 1e-6
 """On the gradient, in coordinates where the curvature is about 1."""
 

@@ -24,7 +24,7 @@ def run_tasks(
         streams = get_active_backend()[0].supports_return_generator
         parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
         results = parallel(delayed(function)(task) for task in tasks)
-    return list(_progress(label, results, len(tasks)))
+    return list(progress(label, results, len(tasks)))
 
 
 def map_threads(
@@ -58,7 +58,7 @@ def map_threads(
 
     with (
         one_blas_thread(),
-        _progress("folds", None, count) as bar,
+        progress("folds", None, count) as bar,
         ThreadPoolExecutor(workers) as pool,
     ):
         helpers = [pool.submit(work) for _ in range(workers - 1)]
@@ -100,7 +100,8 @@ def _effective(n_jobs: int, backend: str) -> int:
     return int(effective_n_jobs(n_jobs))
 
 
-def _progress(label: str, items: Iterable[T] | None = None, total: int | None = None) -> Any:
+def progress(label: str, items: Iterable[T] | None = None, total: int | None = None) -> Any:
+    """The items, with a bar once they have taken three seconds."""
     from tqdm import tqdm
 
     # A program without a console has no stream. Otherwise TQDM_DISABLE decides.

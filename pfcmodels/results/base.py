@@ -15,7 +15,7 @@ from ..data.several import Several
 from ..design import DaskRows, Schema, is_dask, lazily
 from ..fitting.derived import Derived
 from ..fitting.estimator import Estimator, Fit, Fitted
-from ..fitting.filling import filled
+from ..fitting.missing_responses import filled
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..io.archive import Saveable
 from ..numerics.checks import check_choice

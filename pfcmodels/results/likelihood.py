@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..design import Schema
-from ..fitting.gaps import redraw
+from ..fitting.missing_predictors import redraw
 from ..fitting.reducer import Reducer
 from ..fitting.robust.estimator import robustly
 from ..inference.bootstrap import resample

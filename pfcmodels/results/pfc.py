@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.derived import DataRemovedError
-from ..fitting.gaps import GappyFit
+from ..fitting.missing_predictors import GappyFit
 from ..fitting.nonlinear.reduction import NonlinearFit
 from ..fitting.pfc.base import PFCEstimator
 from ..fitting.pfc.bayes import Bayes

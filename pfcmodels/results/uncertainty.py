@@ -11,7 +11,7 @@ import pandas as pd
 from ..data.dataset import features
 from ..design import is_dask, new_predictors
 from ..fitting.estimator import Estimator, refit_and_predict
-from ..fitting.gaps import gap_variances
+from ..fitting.missing_predictors import gap_variances
 from ..inference.errors.intervals import ErrorSizes
 from ..numerics.blocks import centred_blocks
 from ..numerics.checks import Unavailable, needs_memory

@@ -10,7 +10,7 @@ from ..fitting.estimator import Estimator, refit_and_predict
 from ..numerics.checks import Unavailable, check_choice
 from ..numerics.record import Array
 from ..numerics.threads import one_blas_thread, run_tasks
-from ..selection.folds import DEFAULT_FOLDS, Plan
+from ..selection.folds import Plan
 from ..selection.validation import CrossValidation
 from .held_out import HeldOutResults, require_two_classes
 from .held_out_kinds import held_out_kind
@@ -68,7 +68,7 @@ class ValidatedResults(PlottedResults):
                 raise ValueError(
                     "The linear rule gives no probabilities to judge. Leave out method."
                 )
-        plan = model.plan(DEFAULT_FOLDS if cv is None else cv, inner.rule, seed, n_jobs)
+        plan = model.plan(cv, inner.rule, seed, n_jobs)
         plan, rows = replace(plan, cv=inner.cv) if cv is None else plan, np.arange(len(data.y))
         if isinstance(plan.cv, int) and isinstance(inner.cv, int) and not self._fit.outliers:
             rows, data = data.untallied()

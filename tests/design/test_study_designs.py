@@ -176,14 +176,6 @@ def test_term_positions_are_those_of_patsy():
     assert from_arrays(D.y, X).schema.term_positions() == {"x1": [1], "x2": [2]}
 
 
-def test_take_carries_every_row_value():
-    rows = np.array([55, 3, 3, 25])
-    part, kept = read("y ~ x", D, adjust="z", **NAMED).take(rows), D.iloc[rows]
-    close(np.c_[part.x, part.y, part.weights, part.counts], kept[["x", "z", "y", "w", "k"]])
-    assert list(part.groups) == [0, 2, 2, 1]
-    assert list(part.column("g")) == list(kept.g)
-
-
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, lambda d: dd.from_pandas(d, 3)])
 def test_a_column_is_read_for_the_rows_in_use(convert):
     sample = read("y ~ x", convert(D.assign(y=D.y.mask(D.k == 1))))

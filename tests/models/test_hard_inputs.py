@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pfcmodels as pm
 from pfcmodels.estimators import PFCClassifier
 from pfcmodels.fitting.linear.ridge import Ridge
-from pfcmodels.numerics import threads
+from pfcmodels.numerics import blocks, threads
 from tests.helpers import FITS, arrays, close, frame
 
 
@@ -184,9 +184,28 @@ def test_a_limit_that_is_lifted_during_a_fit_stays_lifted():
         assert threadpool_info() == before
 
 
+def test_a_long_pass_over_the_rows_has_a_bar(monkeypatch):
+    labels = []
+    monkeypatch.setattr(blocks, "progress", lambda label, items: labels.append(label) or items)
+    pm.PFCModel(*arrays(300, 20), structure="unstructured").fit().summary()
+    assert not labels
+    monkeypatch.setattr(blocks, "_WORTH_A_BAR", 1000)
+    pm.PFCModel(*arrays(300, 20), structure="unstructured").fit().summary()
+    assert len(labels) >= 2
+
+
+def test_a_very_large_search_has_five_folds_unless_told(monkeypatch):
+    model = pm.PFCModel(*arrays(60, 50), features="linear")
+    five, ten = (model.fit_auto(cv=count).selection for count in (5, 10))
+    assert model.fit_auto().selection.equals(ten)
+    monkeypatch.setattr("pfcmodels.fitting.pfc.automatic._COSTLY", 49)
+    assert model.fit_auto().selection.equals(five)
+    assert model.fit_auto(cv=10).selection.equals(ten)
+
+
 def test_progress_without_a_console(monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
-    assert threads._progress("folds").disable
+    assert threads.progress("folds").disable
     assert threads.run_tasks(abs, [-1, 2], None, "folds") == [1, 2]
 
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import pfcmodels as pm
 from pfcmodels.fitting.linear import lasso_rows, lasso_sparse
-from pfcmodels.numerics import descent
+from pfcmodels.numerics import descent, descent_steps
 from tests.helpers import close
 
 
@@ -89,14 +89,14 @@ def test_the_search_finds_the_exact_curves_minimum_and_an_exact_path(shape, weig
 def test_the_preconditioner_solves_with_a_diagonal_plus_factors(count):
     rng = np.random.default_rng(0)
     loadings, unique, errors = rng.normal(size=(count, 9)), rng.uniform(1, 2, 9), rng.normal(size=9)
-    descent._precondition(loadings, 1 / unique, errors, found := np.empty(9))
+    descent_steps._precondition(loadings, 1 / unique, errors, found := np.empty(9))
     close((np.diag(unique) + loadings.T @ loadings) @ found, errors)
 
 
 def test_allowing_for_shared_factors_saves_passes(monkeypatch):
-    (y, x), passes, one_round = factors(300, 280), [], descent._round
+    (y, x), passes, one_round = factors(300, 280), [], descent.one_round
     monkeypatch.setattr(
-        descent, "_round", lambda *own: passes.append(one_round(*own)) or passes[-1]
+        descent, "one_round", lambda *own: passes.append(one_round(*own)) or passes[-1]
     )
     pm.LassoModel(y, x).fit(cv=3, n_jobs=1)
     with_factors = sum(passes)

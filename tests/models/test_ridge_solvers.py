@@ -250,6 +250,16 @@ def test_a_level_seen_only_in_held_out_rows_is_left_out_of_that_fold():
     close(curve.loc[0.1, "error"], np.mean(np.square(errors)))
 
 
+def test_the_searchs_own_target_gives_the_fit_that_its_estimator_gives_alone():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 60))
+    res = pm.PFCModel(x[:, 0] + rng.normal(size=80) / 4, x, None, None, "shrunk").fit_auto()
+    estimator = res.settings
+    assert type(estimator) is shrunk.Shrunk
+    assert estimator.sparsity
+    close(np.abs(estimator.estimate(res.model.data, res.ndir).directions), res.directions.abs())
+
+
 def test_paths_that_are_made_as_needed_give_the_same_search(monkeypatch):
     y, x = arrays(150, 5)
     model = pm.PFCModel(pd.qcut(y, 7).as_unordered(), x, features="linear")

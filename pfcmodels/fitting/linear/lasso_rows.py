@@ -9,7 +9,8 @@ from scipy import sparse
 from ...data.dataset import Data
 from ...numerics.blocks import shift_sparse, shifted_tiles
 from ...numerics.checks import require_memory
-from ...numerics.descent import Columns, Descent, Problem
+from ...numerics.descent import Descent
+from ...numerics.descent_steps import Columns, Problem
 from ...numerics.least_squares import times
 from ...numerics.linalg import centred, reciprocal, weighted_mean
 from ...numerics.moments import Detail

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...numerics.blocks import TILE
-from ...numerics.descent import Columns, Descent, Stalled, Tolerance, advance
+from ...numerics.descent import Descent, Stalled, advance
+from ...numerics.descent_steps import Columns, Tolerance
 from ...numerics.record import Array, Matrix
 from ...numerics.threads import map_threads, one_blas_thread, run_tasks
 from ...selection.compact import Training

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from ...numerics.blocks import TILE, spans
 from ...numerics.checks import require_memory
-from ...numerics.descent import Descent, Problem, Stalled, Tolerance, advance, pulls
+from ...numerics.descent import Descent, Stalled, advance, pulls
+from ...numerics.descent_steps import Problem, Tolerance
 from ...numerics.homotopy import Homotopy
 from ...numerics.linalg import reciprocal, triangular_root
 from ...numerics.record import Array, Matrix

@@ -14,6 +14,7 @@ WAVES = np.arange(1.0, 9.0)
 _AMPLITUDES = 1.5 * WAVES**-1.5
 """Their prior sizes fall as in a curve that has a slope everywhere but may bend sharply."""
 _QUANTILES = 24
+"""Ranks are interpolated between so many, which is fine enough for a few smooth waves."""
 SUMMARIES = _QUANTILES + 2
 """How many numbers describe a column: its quantiles, mean and scale."""
 _TELLING = 5
