@@ -40,15 +40,16 @@ class _Priors:
         slab += np.log(self.masses[..., None] / np.sqrt(spread))
         spike = np.log(np.maximum(1 - self.masses.sum(axis=0), 1e-300))[:, None] - z * z / 2
         top = np.maximum(np.maximum(slab[0], slab[1]), spike)
-        slab = np.exp(np.maximum(slab - top, -700.0))
-        total = slab[0] + slab[1] + np.exp(np.maximum(spike - top, -700.0))
-        return top + np.log(total), slab / total
+        for logs in (slab, spike):
+            np.exp(np.maximum(np.subtract(logs, top, out=logs), -700.0, out=logs), out=logs)
+        total = slab[0] + slab[1] + spike
+        return top + np.log(total), np.divide(slab, total, out=slab)
 
 
 def shrink(z: Array) -> tuple[Array, Array]:
     """E(θ | z) and P(θ ≠ 0 | z)."""
     centres, counts = _binned(z)
-    shares = np.geomspace(min(1 / len(z), 0.2), 1, 10)
+    shares = _geometric(min(1 / len(z), 0.2), 1, 10)
     # Half of the prior weight is on "all are active", and the rest on nine smaller shares.
     share_weights = np.log(np.append(np.full(9, 1 / 18), 1 / 2))
     families = [
@@ -69,6 +70,11 @@ def shrink(z: Array) -> tuple[Array, Array]:
     return weights @ (active * means).sum(axis=0), (weights @ active.sum(axis=0)).clip(0, 1)
 
 
+def _geometric(first: float, last: float, count: int) -> Array:
+    """np.geomspace, whose checks are slow beside a small fit."""
+    return last * (first / last) ** (np.arange(count - 1, -1, -1) / (count - 1))
+
+
 def _binned(z: Array) -> tuple[Array, Array]:
     width = 0.125
     while len(bins := np.unique(cells := np.round(z / width))) > _MAX_BINS:
@@ -80,8 +86,9 @@ def _binned(z: Array) -> tuple[Array, Array]:
 
 def _centred(z: Array, shares: Array, share_weights: Array) -> _Priors:
     """Slabs at 0 on a grid of scales: normal, or with 15% of the mass in a wider component."""
-    scales = np.geomspace(0.25, max(np.abs(z).max(), 2.0), 12) ** 2
-    share, scale, heavy = (a.ravel() for a in np.meshgrid(range(len(shares)), scales, [0, 1]))
+    scales = _geometric(0.25, max(np.abs(z).max(), 2.0), 12) ** 2
+    place, share, heavy = np.indices((len(scales), len(shares), 2)).reshape(3, -1)
+    scale = scales[place]
     return _Priors(
         log_weight=share_weights[share] - np.log(4 * len(scales)),
         masses=shares[share] * np.array([[0.85], [0.15]]),
@@ -94,8 +101,8 @@ def _shifted(
     z: Array, centres: Array, counts: Array, shares: Array, share_weights: Array
 ) -> _Priors:
     """Slabs at m, or at ±m, with m estimated by EM and charged for by Laplace's approximation."""
-    scales = np.append(0.0, np.geomspace(0.4, max(np.abs(z).max() / 3, 1.0), 4) ** 2)
-    share, scale, kind = (a.ravel() for a in np.meshgrid(range(len(shares)), range(5), range(3)))
+    scales = np.append(0.0, _geometric(0.4, max(np.abs(z).max() / 3, 1.0), 4) ** 2)
+    scale, share, kind = np.indices((len(scales), len(shares), 3)).reshape(3, -1)
     tops = np.ceil(shares * len(z)).astype(int).clip(1, len(z))
     ranked = -np.sort([-z, z, -np.abs(z)], axis=1)
     starts = (np.cumsum(ranked, axis=1)[:, tops - 1] / tops) * np.array([[1], [-1], [1]])

@@ -114,14 +114,17 @@ def _averaged_ridge(
     deviance = (n - 1) * np.log(left) + np.log1p(values / _PENALTIES[:, None]).sum(axis=1)
     evidence = softmax(-outputs * deviance / 2)
     design, shares = np.hstack([np.ones((len(rotated), 1)), rotated]), weights / weights.sum()
-    errors, likely = np.zeros(residuals.shape), np.flatnonzero(evidence > 1e-9)
-    on_design = np.hstack([np.ones((len(likely), 1)), inverse[likely]])
-    leverages = on_design @ np.square(design).T * shares
-    for k, diagonal, leverage in zip(likely, on_design, leverages, strict=True):
-        own = residuals - rotated @ (along * inverse[k, :, None])
-        if data.groups is None:
-            errors += own * (evidence[k] / np.maximum(1 - leverage, 1e-9))[:, None]
-        else:
+    likely = np.flatnonzero(evidence > 1e-9)
+    diagonals = np.hstack([np.ones((len(likely), 1)), inverse[likely]])
+    if data.groups is None:
+        # Σₖ evidenceₖ·(residual − fitₖ)/(1 − leverageₖ), with the sum taken first.
+        leverages = np.square(design) @ diagonals.T * shares[:, None]
+        summed = (evidence[likely] / np.maximum(1 - leverages, 1e-9)) @ diagonals
+        errors = summed[:, :1] * residuals - (summed[:, 1:] * rotated) @ along
+    else:
+        errors = np.zeros(residuals.shape)
+        for k, diagonal in zip(likely, diagonals, strict=True):
+            own = residuals - rotated @ (along * inverse[k, :, None])
             errors += evidence[k] * _left_out(own, design, diagonal, shares, data.groups)
     return vectors @ (along * (evidence @ inverse)[:, None]), errors
 
@@ -151,12 +154,12 @@ def _kernel(a: Array, b: Array) -> Array:
 
 def _spread_out(points: Array, centre: Array, count: int) -> Array:
     """Start near the centre, then keep taking the point farthest from those already taken."""
-    columns = np.ascontiguousarray(points.T)
-    chosen = [np.square(points - centre).sum(axis=1).argmin()]
-    nearest = np.full(len(points), np.inf)
-    for _ in range(count - 1):
-        nearest = np.minimum(nearest, np.square(columns - columns[:, chosen[-1], None]).sum(axis=0))
-        if nearest.max() < 1e-12:
-            break
-        chosen.append(nearest.argmax())
+    columns, chosen = np.ascontiguousarray(points.T), list[np.intp]()
+    # Among few points, all distances at once cost less than a call for each.
+    table = cdist(points, points, "sqeuclidean") if len(points) < 200 else None
+    k, nearest = np.square(points - centre).sum(axis=1).argmin(), np.full(len(points), np.inf)
+    while not chosen or (len(chosen) < count and nearest[k] >= 1e-12):
+        chosen.append(k)
+        own = np.square(columns - columns[:, k, None]).sum(axis=0) if table is None else table[k]
+        k = np.minimum(nearest, own, out=nearest).argmax()
     return points[chosen]

@@ -260,6 +260,17 @@ def test_the_searchs_own_target_gives_the_fit_that_its_estimator_gives_alone():
     close(np.abs(estimator.estimate(res.model.data, res.ndir).directions), res.directions.abs())
 
 
+def test_a_hopeless_independent_fit_is_left_out_and_changes_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, 40)) + 3 * rng.normal(size=(90, 1))
+    model = pm.PFCModel(x[:, 0] - x[:, 1] + rng.normal(size=90) / 4, x, features="linear")
+    res = model.fit_auto()
+    monkeypatch.setattr("pfcmodels.fitting.pfc.automatic._is_hopeless", lambda *_: False)
+    every = model.fit_auto()
+    assert "bayes" in set(every.selection["loadings"]) - set(res.selection["loadings"])
+    close(res.params, every.params)
+
+
 def test_paths_that_are_made_as_needed_give_the_same_search(monkeypatch):
     y, x = arrays(150, 5)
     model = pm.PFCModel(pd.qcut(y, 7).as_unordered(), x, features="linear")

@@ -19,6 +19,7 @@ from ...numerics.linalg import softmax, weighted_cross, weighted_mean
 from ...numerics.record import Array
 from ...numerics.threads import cores_for_folds, one_blas_thread
 from ...prediction.links import HeldOut
+from ...prediction.rules import basis_predictor
 from ...selection.curves import Tuning
 from ...selection.folds import DEFAULT_FOLDS, Plan
 from ...selection.validation import CrossValidation
@@ -122,12 +123,14 @@ class Automatic(Estimator):
         if not options:
             raise Unavailable(f"ndir={self.ndir} is more than any basis of this response allows.")
 
+        least = np.inf
         if given is None or isinstance(given, Shrunk):
             for whole in shrunk_paths(widest, _TARGETS, widest.data.p * PENALTIES):
                 for search, ndirs in options:
                     data = search.cv.data
                     path = whole.narrowed(weighted_cross(widest.data.f, data.f, data.weights))
                     best, misfits = search.best_penalties(path, ndirs[-1])
+                    least = min(least, misfits[0]) if search is searches[0] else least
                     for d in ndirs:
                         yield search, Shrunk().on_path(path, best[d - 1], d), misfits[d - 1]
         rows = searches[0].cv.data
@@ -135,7 +138,8 @@ class Automatic(Estimator):
             # Independent errors are tried with the simplest basis alone.
             (search, ndirs), *_ = options
             bayes = [Bayes(plain=Isotropic()), Bayes(plain=Diagonal())]
-            yield from ((search, own, None) for own in refitted(search.cv, bayes, ndirs[-1]))
+            if bayes := [own for own in bayes if not _is_hopeless(own, search.cv, least)]:
+                yield from ((search, own, None) for own in refitted(search.cv, bayes, ndirs[-1]))
         elif given is not None and not isinstance(given, Shrunk):
             variants = [given, *([Bayes(plain=given)] if isinstance(given, Independent) else [])]
             for search, ndirs in options:
@@ -144,6 +148,20 @@ class Automatic(Estimator):
                 else:
                     table = [refitted(search.cv, variants, ndir) for ndir in ndirs]
                 yield from ((search, own, None) for row in table for own in row)
+
+
+def _is_hopeless(estimator: Bayes, cv: CrossValidation, misfit: float) -> bool:
+    """Whether it fits a number far worse in its own rows than a shrunk Δ predicts new ones.
+
+    `misfit` is the log of that one's sum of squares. The vote that it would get is below e⁻⁵.
+    """
+    data = cv.data
+    if not data.is_linear or data.f.shape[1] > 1:
+        return False
+    fit = estimator.estimate(data, 1)
+    errors = fit.scores(data.x) @ basis_predictor(fit, data) - data.f
+    total = weighted_mean(np.square(errors), data.weights)[0] * cv.responses.frequencies.sum()
+    return data.effective_n * (np.log(total + 1e-300) - misfit) > 5 * _TEMPERATURE
 
 
 def _election(
