@@ -41,7 +41,7 @@ _TEMPERATURE = 12.0
 """A candidate whose n·log(error) is higher by this much has 1/e of the vote."""
 _COMPLEXITY = 2.0
 """Added to n·log(error) for a non-linear basis, and for each direction after the first."""
-_RACED_ROWS = 150
+_RACED_ROWS = 100
 """From so many rows, a basis and dimension are first judged by their best target alone."""
 _SUFFICIENT = 3
 """Rows a predictor. With so many, and correlated errors, an independent Δ is not worth trying."""
