@@ -44,7 +44,7 @@ _COMPLEXITY = 2.0
 _RACED_ROWS = 100
 """From so many rows, a basis and dimension are first judged by their best target alone."""
 _SUFFICIENT = 3
-"""Rows a predictor. With so many, and correlated errors, an independent Δ is not worth trying."""
+"""Rows a predictor at which correlated errors rule out an independent Δ, unless rows are few."""
 _MOST_DOUBLES = 200_000
 """A candidate with more held-out probabilities keeps them in single precision."""
 _COSTLY = 2500
@@ -134,7 +134,8 @@ class Automatic(Estimator):
                     for d in ndirs:
                         yield search, Shrunk().on_path(path, best[d - 1], d), misfits[d - 1]
         rows = searches[0].cv.data
-        if given is None and not (is_ample(rows, _SUFFICIENT) and is_correlated(rows)):
+        suffice = is_ample(rows, _SUFFICIENT) if rows.effective_n >= _RACED_ROWS else is_ample(rows)
+        if given is None and not (suffice and is_correlated(rows)):
             # Independent errors are tried with the simplest basis alone.
             (search, ndirs), *_ = options
             bayes = [Bayes(plain=Isotropic()), Bayes(plain=Diagonal())]
