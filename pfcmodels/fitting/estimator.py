@@ -15,7 +15,7 @@ from ..inference.errors.standard_errors import StandardErrors
 from ..numerics.blocks import varying
 from ..numerics.checks import Unavailable, require_variation
 from ..numerics.linalg import weighted_cross, weighted_mean
-from ..numerics.moments import Detail
+from ..numerics.moments import Detail, is_fused
 from ..numerics.record import Array, Record
 from ..prediction.links import LINK_ROWS, HeldOut, adjusted_link
 from ..prediction.predictor import Predictor
@@ -127,9 +127,13 @@ class Fitted:
 
     @cached_property
     def scores(self) -> Array:
-        fit, m = self.fit.reduction, self.data.known_moments.get(Detail.TRACE)
-        known = None if m is None else m.scores(fit.mean, fit.directions)
-        return fit.scores(self.data.x) if known is None else known
+        fit, x = self.fit.reduction, self.data.x
+        m = next(iter(self.data.known_moments.values()), None)
+        # The compiled pass over a vast x may have left the scores, and has loaded their kernel.
+        is_linear = m is not None and fit.mean is m.mean and fit.slopes is fit.directions
+        if m is None or not (is_linear and fit.ndir == 1 and is_fused(x, len(m.cross))):
+            return fit.scores(x)
+        return m.scores(x, fit.directions[:, 0])[:, None]
 
     @property
     def spreads(self) -> Array:

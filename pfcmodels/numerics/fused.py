@@ -1,7 +1,7 @@
-"""Column sums and squares in one read of X, compiled with Numba. Imported only for a large X.
+"""Column sums and squares in one read of X, and scores, compiled with Numba for a large X.
 
-With z = x − shift, both kernels add w′z, f′z and w′z² to the three rows of `out`. They read four
-lines of x at once, since one alone cannot keep the memory bus busy.
+With z = x − shift, the sums' kernels add w′z, f′z and w′z² to the three rows of `out`. All read
+four lines of x at once, since one alone cannot keep the memory bus busy.
 """
 
 import numpy as np
@@ -23,10 +23,7 @@ def fused_sums(
     x: Array, w: Array, f: Array, shift: Array, with_scores: bool
 ) -> tuple[Array, Array | None]:
     """w′z, f′z and w′z² as rows, for a contiguous x; and z·z′f, if asked for and x is wide."""
-    (n, p), by_rows = x.shape, x.flags.c_contiguous
-    # Numba would compile again for an array that is read-only, as those of pandas are.
-    lines = (x if by_rows else x.T).view()
-    lines.flags.writeable = False
+    (n, p), (lines, by_rows) = x.shape, _lines(x)
     pieces = list(spans(max(n, p), -(-max(n, p) // _PIECES)))
     # Written now: pages that several threads touch first are slow to map.
     sums = np.full((len(pieces) if n > p else 1, 3, p), 0.0)
@@ -43,6 +40,27 @@ def fused_sums(
 
     map_threads(add, range(len(pieces)), None, 4 * _RUN)
     return sums.sum(axis=0) if n > p else sums[0], None if scores is None else scores.sum(axis=0)
+
+
+def fused_scores(x: Array, centre: Array, slopes: Array) -> Array:
+    """(x − centre) @ slopes, for a contiguous x."""
+    (n, p), (lines, by_rows) = x.shape, _lines(x)
+    scores, slopes = np.empty(n), np.array(slopes)
+
+    def add(rows: slice) -> None:
+        scores[rows] = 0.0
+        _add_scores(lines, centre, slopes, scores, rows.start, rows.stop, 0, p, by_rows)
+
+    map_threads(add, spans(n, -(-n // _PIECES)), None, 4 * _RUN)
+    return scores
+
+
+def _lines(x: Array) -> tuple[Array, bool]:
+    """x or its transpose, whichever is C-ordered; and whether it is x."""
+    lines = (x if x.flags.c_contiguous else x.T).view()
+    # Numba would compile again for an array that is read-only, as those of pandas are.
+    lines.flags.writeable = False
+    return lines, x.flags.c_contiguous
 
 
 @compiled
@@ -62,20 +80,60 @@ def _with_scores(
     n = len(scores)
     for start in range(left, edge, width):
         stop = min(start + width, edge)
-        s, slopes = shift[start:stop], out[1, start:stop]
         if by_rows:
             _along_rows(x, w, f, shift, out, 0, n, start, stop)
-            for i in range(n - 1, -1, -1):
-                row, total = x[i, start:stop], 0.0
-                for j in range(len(s)):
-                    total += (row[j] - s[j]) * slopes[j]
-                scores[i] += total
         else:
             _along_columns(x, w, f, shift, out, 0, n, start, stop)
+        _add_scores(x, shift, out[1], scores, 0, n, start, stop, by_rows)
+
+
+@compiled
+def _add_scores(
+    x: Array,
+    shift: Array,
+    slopes: Array,
+    out: Array,
+    top: int,
+    end: int,
+    left: int,
+    edge: int,
+    by_rows: bool,
+) -> None:
+    """Add z·slopes, over those rows and columns. Unless `by_rows`, x is transposed."""
+    if by_rows:
+        s, b, gap = shift[left:edge], slopes[left:edge], -((top - end) // 4)
+        for i in range(top, top + gap):
+            i1, i2, i3 = _others(i, gap, end)
+            x0, x1, x2, x3 = x[i, left:edge], x[i1, left:edge], x[i2, left:edge], x[i3, left:edge]
+            t0 = t1 = t2 = t3 = 0.0
             for j in range(len(s)):
-                column, level, slope = x[start + j], s[j], slopes[j]
-                for i in range(n):
-                    scores[i] += (column[i] - level) * slope
+                t0, t1 = t0 + (x0[j] - s[j]) * b[j], t1 + (x1[j] - s[j]) * b[j]
+                t2, t3 = t2 + (x2[j] - s[j]) * b[j], t3 + (x3[j] - s[j]) * b[j]
+            for k, total in enumerate((t0, t1, t2, t3)):
+                if i + k * gap < end:
+                    out[i + k * gap] += total
+        return
+    gap = -((left - edge) // 4)
+    for start in range(top, end, _RUN):
+        run = slice(start, min(start + _RUN, end))
+        own = out[run]
+        for j in range(left, left + gap):
+            j1, j2, j3 = _others(j, gap, edge)
+            x0, x1, x2, x3 = x[j, run], x[j1, run], x[j2, run], x[j3, run]
+            s0, s1, s2, s3 = shift[j], shift[j1], shift[j2], shift[j3]
+            b0, b1 = slopes[j], slopes[j1] * (j + gap < edge)
+            b2, b3 = slopes[j2] * (j + 2 * gap < edge), slopes[j3] * (j + 3 * gap < edge)
+            for i in range(len(own)):
+                own[i] += (
+                    (x0[i] - s0) * b0 + (x1[i] - s1) * b1 + (x2[i] - s2) * b2 + (x3[i] - s3) * b3
+                )
+
+
+@compiled
+def _others(first: int, gap: int, end: int) -> tuple[int, int, int]:
+    """Three more lines, `gap` apart. Those beyond the end repeat the last, and are not added."""
+    last = end - 1
+    return min(first + gap, last), min(first + 2 * gap, last), min(first + 3 * gap, last)
 
 
 @compiled
@@ -107,17 +165,13 @@ def _along_rows(
 def _along_columns(
     x: Array, w: Array, f: Array, shift: Array, out: Array, top: int, end: int, left: int, edge: int
 ) -> None:
-    """x is transposed. Places beyond the edge repeat the last column, and are not added."""
+    """x is transposed."""
     gap = -((left - edge) // 4)
     for start in range(top, end, _RUN):
         run = slice(start, min(start + _RUN, end))
         ws, fs = w[run], f[run]
         for j in range(left, left + gap):
-            j1, j2, j3 = (
-                min(j + gap, edge - 1),
-                min(j + 2 * gap, edge - 1),
-                min(j + 3 * gap, edge - 1),
-            )
+            j1, j2, j3 = _others(j, gap, edge)
             x0, x1, x2, x3 = x[j, run], x[j1, run], x[j2, run], x[j3, run]
             s0, s1, s2, s3 = shift[j], shift[j1], shift[j2], shift[j3]
             t0 = t1 = t2 = t3 = (0.0, 0.0, 0.0)

@@ -30,7 +30,7 @@ class LeastSquares:
     is_single: bool = False
     """Whether z and G are in single precision, which halves the work."""
 
-    @property
+    @cached_property
     def single(self) -> "LeastSquares":
         return replace(self, is_single=True)
 

@@ -55,14 +55,16 @@ class Moments:
     echo: Array | None = None
     """XX′f, if the pass gave it at little cost."""
 
-    def scores(self, mean: Array, directions: Array) -> Array | None:
-        """(x − mean) @ directions without a pass over x, if they lie along X′f."""
-        if self.echo is None or directions.shape[1] != 1 or mean is not self.mean:
-            return None
-        cross, k = self.cross[0], np.abs(directions).argmax()
-        scale = directions[k, 0] / (cross[k] or 1.0)
-        gap = np.abs(scale * cross - directions[:, 0]).max()
-        return scale * self.echo[:, None] if gap <= 1e-15 * abs(directions[k, 0]) else None
+    def scores(self, x: Array, direction: Array) -> Array:
+        """(x − mean) @ direction, for the vast x that these are of; along X′f, without a pass."""
+        from .fused import fused_scores
+
+        if self.echo is not None:
+            cross, k = self.cross[0], np.abs(direction).argmax()
+            scale = direction[k] / (cross[k] or 1.0)
+            if np.abs(scale * cross - direction).max() <= 1e-15 * abs(direction[k]):
+                return scale * self.echo
+        return fused_scores(x, self.mean, direction)
 
     @property
     def variances(self) -> Array:

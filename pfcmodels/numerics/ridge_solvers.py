@@ -9,6 +9,8 @@ from .least_squares import LeastSquares, Solver
 from .record import Array
 from .spectrum import Grade, Spectrum
 
+MEDIUM = 700
+"""From this order, a fold of one fit is tried in single precision."""
 LARGE = 2000
 """From this order for each column of f, dense rows try Lanczos's method first."""
 _LARGE_SPARSE = 500
@@ -81,6 +83,17 @@ def one_penalty(problem: LeastSquares, penalty: float) -> Solver:
     return Spectrum(problem, penalty)
 
 
+def _unfloored_single(problem: LeastSquares, least: float) -> Spectrum | None:
+    """A spectrum of wide rows in single precision, if that resolves the least penalty."""
+    if problem.is_sparse or not problem.is_wide or problem.order <= MEDIUM:
+        return None
+    # A penalty below this is unlikely to clear the floor, and trying would waste a decomposition.
+    if least < Grade.ROUGH.value / 3 * np.linalg.norm(problem.single.gram):
+        return None
+    found = Spectrum(problem, least, Grade.ROUGH)
+    return None if found.floor else found
+
+
 def solver(
     problem: LeastSquares, penalties: Array, grade: Grade = Grade.EXACT, is_fold: bool = False
 ) -> Solver:
@@ -94,6 +107,8 @@ def solver(
             found = Iterative(own, penalties, most, _LOOSE if own.is_single else _TIGHT)
             if found.floor == least:
                 return found
+        elif is_fold and grade is Grade.EXACT and (rough := _unfloored_single(problem, least)):
+            return rough
         return Spectrum(problem, least, grade)
     found = Iterative(problem, penalties, _MOST_STEPS)
     if found.floor == least or (grade is not Grade.EXACT and found.floor < np.inf):

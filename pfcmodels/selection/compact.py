@@ -27,8 +27,8 @@ class Training:
     """Of the weight of all the rows, in `data`."""
     data: Data
     test: Array
-    test_x: Matrix
-    """The held-out rows less the mean of all rows: an array, or `SparseRows`."""
+    held: Callable[[], Matrix]
+    """Gives the held-out rows less the mean of all rows: an array, or `SparseRows`."""
     offset: Array
     """The training mean less the mean of all rows."""
     covariances: tuple[Array, Array] | None = None
@@ -39,6 +39,10 @@ class Training:
     """For partitions, those of all the held-out rows; `test` then lists only the scored ones."""
     sparse_rows: tuple[SparseRows, Array, Array] | None = None
     """For sparse predictors: rows like x and f, and the variances. Asking for x makes it dense."""
+
+    @cached_property
+    def test_x(self) -> Matrix:
+        return self.held()
 
     @property
     def is_fold(self) -> bool:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..data.dataset import Data, features
 from ..data.densify import centred_matrix, dense_matrix
-from ..numerics.blocks import dense, varying
+from ..numerics.blocks import dense, take_rows, varying
 from ..numerics.linalg import (
     reciprocal,
     safe_cholesky,
@@ -26,6 +26,8 @@ from .fold_moments import partition_moments, uses_moments, whole_moments
 from .folds import Folds, scored_rows
 
 _NO_ROWS = np.empty(0, np.intp)
+_THREAD_COST = 50
+"""Squaring the rows is so much quicker than fitting them, and needs more to be worth threads."""
 
 
 Maker = Callable[[], Training]
@@ -64,7 +66,7 @@ def _from_sparse(f: Array, data: Data, train: Array, test: Array) -> Training:
         share=m.n / data.n,
         data=data,
         test=test,
-        test_x=SparseRows.centred(data.x[test], centre),
+        held=partial(SparseRows.centred, data.x[test], centre),
         offset=m.mean - centre,
         sparse_rows=(rows, (f[train] - m.mean_f) * roots[:, None], m.variances),
     )
@@ -99,8 +101,8 @@ def _from_moments(f: Array, data: Data, folds: Folds | None, rows: bool) -> list
             scale = reciprocal(np.sqrt(m.variances))
             return x, np.linalg.lstsq((x * scale).T, cross * scale[:, None], rcond=1e-12)[0]
 
-        own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, test, test_x, m.mean - centre)
-        return Training(compact, *own, covariances, _accuracy(*covariances), held)
+        own = (m.gram_f / m.n, m.mean_f, m.n / data.n, data, test, lambda: test_x, m.mean - centre)
+        return Training(compact, *own, covariances, _accuracy(covariances[0]), held)
 
     def fold(k: int) -> Training:
         mask = cast(Folds, folds).test[positions, k]
@@ -125,7 +127,8 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
     offset, mean_f = weighted_mean(rows, weights), weighted_mean(columns, weights)
     rows, columns = (_centred(*own, roots, is_wide) for own in ((rows, offset), (columns, mean_f)))
     rows[:, constant] = 0.0
-    own = (columns.T @ columns, mean_f, weights.sum() / data.n, data, test, x[test])
+    held = x[test]
+    own = (columns.T @ columns, mean_f, weights.sum() / data.n, data, test, lambda: held)
     if len(rows) <= p:
         return Training(lambda: (rows, columns), *own, offset)
     covariances = rows.T @ rows, rows.T @ columns
@@ -136,7 +139,7 @@ def _from_rows(x: Array, f: Array, data: Data, train: Array, test: Array) -> Tra
         triangle = np.asarray(np.linalg.qr(np.hstack([rows, columns]), mode="r"))
         return triangle[:p, :p], triangle[:p, p:]
 
-    return Training(compact, *own, offset, covariances, _accuracy(*covariances))
+    return Training(compact, *own, offset, covariances, _accuracy(covariances[0]))
 
 
 def _centred(rows: Array, mean: Array, roots: Array, drops_one: bool) -> Array:
@@ -152,49 +155,52 @@ def _centred(rows: Array, mean: Array, roots: Array, drops_one: bool) -> Array:
     return rows
 
 
-def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
-    """R and R⁻ᵀ·cross, with R′R = gram; None if the Gram matrix has lost too many digits."""
+def _root(gram: Array) -> Array | None:
+    """R′R = gram, but for a 1 at each constant; None if the matrix has lost too many digits."""
     constant = gram.diagonal() == 0
-    root = safe_cholesky(gram + np.diag(constant) if constant.any() else gram)
-    if root is None:
+    return safe_cholesky(gram + np.diag(constant) if constant.any() else gram)
+
+
+def _compact(gram: Array, cross: Array) -> tuple[Array, Array] | None:
+    """R and R⁻ᵀ·cross, with R′R = gram, if that is accurate."""
+    if (root := _root(gram)) is None:
         return None
-    columns = solve_upper(root, cross, transposed=True)
+    columns, constant = solve_upper(root, cross, transposed=True), gram.diagonal() == 0
     root[constant, constant] = 0.0
     return root, columns
 
 
-def _accuracy(gram: Array, cross: Array) -> Callable[[], bool]:
+def _accuracy(gram: Array) -> Callable[[], bool]:
     """The test costs a Cholesky factor, so it is made only on request, and once."""
-    return cache(lambda: _compact(gram, cross) is not None)
+    return cache(lambda: _root(gram) is not None)
 
 
 def _from_grams(f: Array, data: Data, folds: Folds, n_jobs: int | None) -> list[Maker]:
     """Square each fold's rows once; a training set is then the total less one fold."""
-    constant, level = ~data.moments().varies, weighted_mean(f, data.weights)
+    m, x, tests = data.moments(), dense_matrix(data), folds.tests
+    constant, level = np.flatnonzero(~m.varies), weighted_mean(f, data.weights)
     # Leading ones put the count and the column sums into the same products.
     extra = np.hstack([np.ones((len(f), 1)), f - level])
-    tests = folds.tests
-    order = np.concatenate(tests)
-    x = dense_matrix(data).take(order, axis=0).astype(float, copy=False)
-    x -= data.moments().mean
-    x[:, constant] = 0.0
-    blocks = np.split(x, np.cumsum([len(test) for test in tests[:-1]]))
 
-    def products(test: Array, block: Array) -> tuple[Array, Array, Array]:
-        side = extra[test]
+    def centred(rows: Array) -> Array:
+        block = take_rows(x, rows).astype(float, copy=False)
+        block -= m.mean
+        block[:, constant] = 0.0
+        return block
+
+    def products(rows: Array) -> tuple[Array, Array, Array]:
+        block, side = centred(rows), extra.take(rows, axis=0)
         if data.weights is not None:
-            roots = np.sqrt(data.weights[test])[:, None]
-            block, side = block * roots, side * roots
+            roots = np.sqrt(data.weights[rows])[:, None]
+            block, side = np.multiply(block, roots, out=block), side * roots
         return block.T @ block, block.T @ side, side.T @ side
 
     if len(folds) * x.shape[1] <= 4 * len(x):
-        pairs = zip(tests, blocks, strict=True)
-        parts = map_threads(lambda own: products(*own), pairs, n_jobs, x.size // 50)
+        parts = map_threads(products, tests, n_jobs, x.size // _THREAD_COST, len(tests))
         totals = [reduce(np.add, own) for own in zip(*parts, strict=True)]
     else:
         # With many small folds their Gram matrices would outweigh the data.
-        parts = []
-        totals = list(products(order, x))
+        parts, totals = [], list(products(np.arange(len(x))))
 
     def from_rows(test: Array) -> Training:
         return _from_rows(centred_matrix(data), f, data, np.delete(np.arange(len(x)), test), test)
@@ -203,7 +209,7 @@ def _from_grams(f: Array, data: Data, folds: Folds, n_jobs: int | None) -> list[
         return _compact(gram, cross) or from_rows(test).compact()
 
     def covariances(k: int) -> tuple[float, Array, Array, Array, Array, Array]:
-        own = (0, 0, 0) if k < 0 else parts[k] if parts else products(tests[k], blocks[k])
+        own = (0, 0, 0) if k < 0 else parts[k] if parts else products(tests[k])
         n = totals[2][0, 0] - np.ravel(own[2])[0]
         gram, cross, side = (total - part for total, part in zip(totals, own, strict=True))
         for product in (gram, cross, side):
@@ -213,19 +219,20 @@ def _from_grams(f: Array, data: Data, folds: Folds, n_jobs: int | None) -> list[
         cross, gram_f = cross[:, 1:] - offset[:, None] * move, side[1:, 1:] - move[:, None] * move
         return n, offset, move, gram, cross, gram_f
 
-    whole = cache(partial(covariances, -1))
-    is_accurate = cache(lambda: _compact(*whole()[3:5]) is not None)
+    whole = covariances(-1)
+    is_accurate = _accuracy(whole[3])
 
     def training(k: int) -> Training:
-        test, block = (_NO_ROWS, x[:0]) if k < 0 else (tests[k], blocks[k])
-        n, offset, move, gram, cross, gram_f = whole() if k < 0 else covariances(k)
+        test = _NO_ROWS if k < 0 else tests[k]
+        n, offset, move, gram, cross, gram_f = whole if k < 0 else covariances(k)
         # A column that varies only in the held-out rows leaves rounding error behind.
         # Subtracting all but 1e-4 of a sum of squares costs four digits.
         if (lost := n * gram.diagonal() < 1e-4 * totals[0].diagonal()).any():
-            if varying(x[:, lost][folds.train[order, k]], np.abs(data.moments().mean[lost])).any():
+            if varying(np.delete(x[:, lost], test, axis=0)).any():
                 return from_rows(test)
             gram[lost] = gram[:, lost] = cross[lost] = 0.0
         rows, known = partial(compact, gram, cross, test), ((gram, cross), is_accurate)
-        return Training(rows, gram_f, level + move, n / data.n, data, test, block, offset, *known)
+        held = test, partial(centred, test)
+        return Training(rows, gram_f, level + move, n / data.n, data, *held, offset, *known)
 
     return [partial(training, k) for k in range(-1, len(folds))]

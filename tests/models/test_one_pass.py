@@ -63,10 +63,20 @@ def test_a_wide_isotropic_fit_needs_no_second_pass(calls, shape, order, monkeypa
     z[:, 1] = 0.25
     x = np.asarray(z + 2.0 ** rng.integers(0, 30, p), order=order)
     monkeypatch.setattr(reductions, "project", None)
+    monkeypatch.setattr(fused, "fused_scores", None)
     res = pm.PFCModel(y, x, structure="isotropic", weights=weights).fit()
     direction = (y - np.average(y, 0, weights)) * weights @ z
     slope = np.polyfit(z @ direction, y, 1, w=np.sqrt(weights))[0]
     close(res.params[1:], slope * direction)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(3, 1), (9, 5), (41, 7), (6, 1003), (140_003, 6)], ids=str)
+def test_the_compiled_scores_are_accurate_at_any_offset(shape, order):
+    rng = np.random.default_rng(0)
+    z, slopes = np.round(rng.normal(size=shape) * 2**16) / 2**16, rng.normal(size=shape[1])
+    offsets = 2.0 ** rng.integers(0, 33, shape[1])
+    close(fused.fused_scores(np.asarray(z + offsets, order=order), offsets, slopes), z @ slopes)
 
 
 def test_fits_with_other_directions_make_their_own_scores(calls, monkeypatch):

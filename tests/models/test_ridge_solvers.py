@@ -123,7 +123,7 @@ def test_nearly_square_folds_give_the_same_fit_in_single_precision(noise, monkey
     x = rng.normal(size=(240, 180)) + rng.normal(size=(240, 1))
     y = x @ rng.normal(size=180) / 13 + noise * rng.normal(size=240)
     expected = SHRUNK(y, x).fit(cv=4)
-    monkeypatch.setattr(shrunk_targets, "LARGE", 10)
+    monkeypatch.setattr(shrunk_targets, "MEDIUM", 10)
     res = SHRUNK(y, x).fit(cv=4)
     assert res.cv_curve.equals(expected.cv_curve) == (noise < 1)
     close(res.params, expected.params)
@@ -156,6 +156,19 @@ def test_dense_folds_that_stop_early_give_the_same_choice(model, monkeypatch):
     assert not res.cv_curve.equals(expected.cv_curve)
     close(res.cv_curve["error"], expected.cv_curve["error"], 1e-4)
     close(res.params, expected.params, 1e-7)
+
+
+@pytest.mark.parametrize("shared", [1, 300])
+def test_wide_ridge_folds_are_in_single_precision_unless_collinear(shared, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(240, 190)) + shared * rng.normal(size=(240, 1))
+    model = pm.RidgeModel(x[:, 0] - x[:, 1] + rng.normal(size=240), x, np.geomspace(9, 5e-4, 9))
+    expected = model.fit(cv=4)
+    monkeypatch.setattr(ridge_solvers, "MEDIUM", 10)
+    res = model.fit(cv=4)
+    assert res.cv_curve.equals(expected.cv_curve) == (shared > 1)
+    np.testing.assert_allclose(res.cv_curve["error"], expected.cv_curve["error"], 1e-3)
+    close(res.params, expected.params)
 
 
 def test_a_search_with_little_noise_keeps_double_precision():

@@ -81,7 +81,7 @@ def search(
     cv: CrossValidation,
     folds: list[DescentFold],
     grids: Sequence[Array],
-    reached: Callable[[int], Any] = int,
+    reached: Callable[[int], Any] = lambda count: None,
 ) -> Tuning | None:
     """The curve on as much of a grid as matters. None if descent stalls while it could fall.
 

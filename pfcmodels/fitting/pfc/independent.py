@@ -17,6 +17,7 @@ from ...numerics.moments import Moments, is_fused
 from ...numerics.record import Array
 from ...numerics.threads import one_blas_thread
 from ...prediction.reductions import PFCFit
+from ...prediction.rules import Rule
 from ...selection.folds import Plan
 from ...selection.validation import CrossValidation
 from ..estimator import Fitted
@@ -35,6 +36,10 @@ class Independent(ClosedForm):
     def fit(self, data: Data, plan: Plan) -> Fitted:
         with _cores_for_passes(data):
             return super().fit(data, plan)
+
+    def linear_rule(self, fitted: Fitted, fit: PFCFit) -> Rule:
+        with _cores_for_passes(fitted.data):
+            return super().linear_rule(fitted, fit)
 
     def solve(self, data: Data, m: Moments, ndir: int) -> PFCFit:
         return self.from_moments(m, ndir)

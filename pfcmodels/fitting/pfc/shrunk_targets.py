@@ -13,7 +13,7 @@ from ...numerics.checks import require_variation
 from ...numerics.least_squares import LeastSquares, Solver
 from ...numerics.linalg import centred, column_squares, reciprocal, whitener, whitening
 from ...numerics.record import Array
-from ...numerics.ridge_solvers import LARGE, solver
+from ...numerics.ridge_solvers import LARGE, MEDIUM, solver
 from ...numerics.spectrum import Grade, Spectrum
 from ...selection.compact import Training
 
@@ -112,9 +112,10 @@ def relevance_updates(training: Training, r: int, target: str) -> Iterator[tuple
 def path_solver(training: Training, r: int, scaled: Scaled, penalties: Array) -> Solver:
     """For the penalties of one target, which has had no update."""
     problem = scaled.problem
-    # Lanczos's method needs too many steps for the tiny eigenvalues of a nearly square matrix.
-    is_square = abs(training.n - len(scaled.kept)) < 0.06 * problem.order
-    if is_square and problem.order > LARGE and not problem.is_sparse and len(penalties) > 1:
+    # Nearly square rows are the costliest, and only the very squarest defeat Lanczos's method.
+    gap = (0.06 if problem.order > LARGE else 0.25) * problem.order
+    is_square = abs(training.n - len(scaled.kept)) < gap
+    if is_square and problem.order > MEDIUM and not problem.is_sparse and len(penalties) > 1:
         return _searched(training, r, scaled, Grade.ROUGH, is_first=True)[0]
     return solver(problem, penalties, Grade.SEARCH, training.is_fold)
 
