@@ -5,13 +5,14 @@ Each works with the smaller Gram matrix G, since (z′z + κI)⁻¹z′f = z′(
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from .lapack import symmetric_times
 from .record import Array, Matrix
 from .sparse_rows import SparseRows
+from .threads import unlocked_property
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class LeastSquares:
     is_single: bool = False
     """Whether z and G are in single precision, which halves the work."""
 
-    @cached_property
+    @unlocked_property
     def single(self) -> "LeastSquares":
         return replace(self, is_single=True)
 
-    @cached_property
+    @unlocked_property
     def _rows(self) -> tuple[Matrix, Array]:
         return self.rows(self.is_single)
 
@@ -55,14 +56,14 @@ class LeastSquares:
         """Of G."""
         return min(self.shape)
 
-    @cached_property
+    @unlocked_property
     def right(self) -> Array:
         """What G + κI is solved for."""
         if self.products is not None:
             return self.products[1]
         return self.f if self.is_wide else times(self.z.T, self.f)
 
-    @cached_property
+    @unlocked_property
     def gram(self) -> Array:
         if self.products is not None:
             return self.products[0].astype(np.float32) if self.is_single else self.products[0]

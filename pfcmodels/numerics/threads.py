@@ -11,6 +11,17 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+class unlocked_property(cached_property[T]):
+    """A cached property of objects that each belong to one thread.
+
+    Python 3.11 holds one lock for all instances while it computes, so folds would take turns.
+    """
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
 def run_tasks(
     function: Callable[[Any], T], tasks: Sequence[Any], n_jobs: int | None, label: str
 ) -> list[T]:

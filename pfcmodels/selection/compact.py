@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..numerics.linalg import column_squares, reciprocal, whitener
 from ..numerics.moments import Moments
 from ..numerics.record import Array, Matrix
 from ..numerics.sparse_rows import SparseRows
+from ..numerics.threads import unlocked_property
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Training:
     sparse_rows: tuple[SparseRows, Array, Array] | None = None
     """For sparse predictors: rows like x and f, and the variances. Asking for x makes it dense."""
 
-    @cached_property
+    @unlocked_property
     def test_x(self) -> Matrix:
         return self.held()
 
@@ -53,7 +53,7 @@ class Training:
         """The covariances, if they are accurate."""
         return self.covariances if self.is_accurate and self.is_accurate() else None
 
-    @cached_property
+    @unlocked_property
     def _rows(self) -> tuple[Array, Array]:
         return self.compact()
 
@@ -70,7 +70,7 @@ class Training:
         """How many independent rows it is worth."""
         return self.share * self.data.effective_n
 
-    @cached_property
+    @unlocked_property
     def variances(self) -> Array:
         if self.sparse_rows:
             return self.sparse_rows[2]
@@ -86,7 +86,7 @@ class Training:
         """Cov(x, f)."""
         return self.covariances[1] if self.covariances else self.rows[0].T @ self.rows[1]
 
-    @cached_property
+    @unlocked_property
     def _single_rows(self) -> tuple[Array, Array]:
         """Standardised, to be in range; and in the order of f, whatever order they came in."""
         x, order = np.empty(self.x.shape, np.float32), np.argsort(self.f[:, -1])

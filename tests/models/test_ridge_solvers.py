@@ -3,7 +3,9 @@
 import pickle
 import subprocess
 import sys
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -282,6 +284,18 @@ def test_a_hopeless_independent_fit_is_left_out_and_changes_nothing(monkeypatch)
     every = model.fit_auto()
     assert "bayes" in set(every.selection["loadings"]) - set(res.selection["loadings"])
     close(res.params, every.params)
+
+
+def test_folds_square_their_rows_at_the_same_time():
+    (z, f, _), both = regression(12, 30), threading.Barrier(2, timeout=20)
+
+    def rows(_):
+        both.wait()
+        return z, f
+
+    with ThreadPoolExecutor(2) as pool:
+        for gram in pool.map(lambda _: LeastSquares(rows, z.shape, 2).gram, range(2)):
+            close(gram, z @ z.T)
 
 
 def test_paths_that_are_made_as_needed_give_the_same_search(monkeypatch):
