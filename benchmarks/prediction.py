@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pfcmodels as pm
 
-from .real_data import CLASSIFICATION, REGRESSION
+from .real_data import CLASSIFICATION, REGRESSION, loaded
 
 RIVALS = {"ridge": pm.RidgeModel, "LASSO": pm.LassoModel, "PLS": pm.PLSModel}
 CLASSIFIERS = {
@@ -45,12 +45,10 @@ def errors(groups, losses, splitter, names):
     rows = []
     for group, sets in groups.items():
         for name, load in sets.items():
-            try:
-                x, y = load()
-            except Exception as error:  # Any failure to reach R or a package means the same here.
-                print(f"{name} is missing: {error}")
+            if not (found := loaded(name, load)):
                 rows.append([name, group, "missing"] + [np.nan] * len(names))
                 continue
+            x, y = found
             splits = splitter(
                 n_splits=10, n_repeats=3 if len(y) < 300 else 1, random_state=2027
             ).split(x, y)

@@ -10,16 +10,21 @@ import numpy as np
 import pandas as pd
 
 
+def loaded(name, load):
+    """x and y; or None, with the reason printed."""
+    try:
+        return load()
+    except Exception as error:  # Any failure to reach R or a package means the same here.
+        print(f"{name} is missing: {error}")
+        return None
+
+
 def available(groups):
     """(group, name, x, y) for each set that loads."""
     for group, sets in groups.items():
         for name, load in sets.items():
-            try:
-                x, y = load()
-            except Exception as error:  # Any failure to reach R or a package means the same here.
-                print(f"{name} is missing: {error}")
-            else:
-                yield group, name, x, y
+            if found := loaded(name, load):
+                yield group, name, *found
 
 
 def _rdataset(package, item, response, drop=(), numeric_only=False):
