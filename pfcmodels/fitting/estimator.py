@@ -130,8 +130,10 @@ class Fitted:
         fit, x = self.fit.reduction, self.data.x
         m = next(iter(self.data.known_moments.values()), None)
         # The compiled pass over a vast x may have left the scores, and has loaded their kernel.
-        is_linear = m is not None and fit.mean is m.mean and fit.slopes is fit.directions
-        if m is None or not (is_linear and fit.ndir == 1 and is_fused(x, len(m.cross))):
+        # A root of X′X comes from another pass, which has not.
+        if m is None or m.spread.ndim == 2 or not is_fused(x, len(m.cross)):
+            return fit.scores(x)
+        if fit.ndir != 1 or fit.mean is not m.mean or fit.slopes is not fit.directions:
             return fit.scores(x)
         return m.scores(x, fit.directions[:, 0])[:, None]
 

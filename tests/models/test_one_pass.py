@@ -79,6 +79,12 @@ def test_the_compiled_scores_are_accurate_at_any_offset(shape, order):
     close(fused.fused_scores(np.asarray(z + offsets, order=order), offsets, slopes), z @ slopes)
 
 
+def test_a_fit_that_made_no_compiled_pass_needs_no_kernel_for_its_scores(calls, monkeypatch):
+    monkeypatch.setattr(fused, "fused_scores", None)
+    y, x = arrays(200, 6)
+    close(pm.PFCModel(y, x, structure="unstructured").fit().params, pm.OLSModel(y, x).fit().params)
+
+
 def test_fits_with_other_directions_make_their_own_scores(calls, monkeypatch):
     y, x = arrays(40, 90)
     model = pm.PFCModel(y, x, structure="isotropic")
